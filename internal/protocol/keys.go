@@ -90,6 +90,9 @@ const SnapshotAccessLabel = ControllerPrefix + "snapshot-access"
 const (
 	// PinnedConfigKey, set by the owner, makes a retained config the target in place of the latest render.
 	PinnedConfigKey = ControllerPrefix + "pinned-config"
+	// RollbackInWindowKey, set by the owner to "true", makes a pinned pool wait for its maintenance window.
+	// Without it, going back does not wait.
+	RollbackInWindowKey = ControllerPrefix + "rollback-in-window"
 	// ResumeKey, set by the owner to any value, clears a halt. The controller then removes it.
 	ResumeKey = ControllerPrefix + "resume"
 	// WithoutWorkerKey, set by the owner to "true", confirms a custom pool that omits the worker configs.
