@@ -17,6 +17,8 @@ func Client(ctx context.Context, config *rest.Config, discoveryTimeout time.Dura
 	if err != nil {
 		return nil, err
 	}
+	config = rest.CopyConfig(config)
+	IsolateUndecodable(config)
 	return client.NewWithWatch(config, client.Options{Scheme: New(), Mapper: mapper})
 }
 

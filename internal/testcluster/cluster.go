@@ -199,6 +199,7 @@ func (c *Cluster) NewIdentity(name string, groups ...string) (Identity, error) {
 		return Identity{}, err
 	}
 	cfg := &rest.Config{Host: c.host, QPS: -1, TLSClientConfig: rest.TLSClientConfig{CAData: c.authority.pem, CertData: cert, KeyData: key}}
+	scheme.IsolateUndecodable(cfg)
 	dir, err := os.MkdirTemp(c.Dir, "user-")
 	if err != nil {
 		return Identity{}, err

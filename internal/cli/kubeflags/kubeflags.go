@@ -49,6 +49,7 @@ func (f *Flags) Config() (*rest.Config, error) {
 	}
 	cfg.UserAgent = "nodetend/" + version.String()
 	cfg.QPS = -1 // The API server's priority and fairness does the throttling.
+	scheme.IsolateUndecodable(cfg)
 	return cfg, nil
 }
 
