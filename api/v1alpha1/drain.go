@@ -3,6 +3,7 @@ package v1alpha1
 // DrainPolicy says which pods a drain may evict, and for how long it tries.
 type DrainPolicy struct {
 	// Deadline is how long a drain may take before OnDeadline applies. The default is 1h.
+	// +kubebuilder:validation:XValidation:rule="duration(self) > duration('0s') && duration(self) <= duration('8760h')",message="must be longer than 0s and at most 8760h; for a drain that never gives up, leave onDeadline at Wait"
 	// +optional
 	Deadline Duration `json:"deadline,omitempty"`
 	// OnDeadline is Wait (the default), Skip or Force.
@@ -11,10 +12,13 @@ type DrainPolicy struct {
 	// EmptyDir is the rule for pods with emptyDir volumes. The default is Evict.
 	// +optional
 	EmptyDir PodRule `json:"emptyDir,omitempty"`
-	// Unmanaged is the rule for pods with no controller. The default is Evict.
+	// Unmanaged is the rule for pods with no controller. By default a rollout and nodetend drain wait
+	// for them while the node is Ready, and a Machine's deletion evicts them.
 	// +optional
 	Unmanaged PodRule `json:"unmanaged,omitempty"`
 	// DoNotEvict is the rule for pods labelled nodetend.io/do-not-evict. The default is Wait.
+	// It also governs a Job's pods that ask Karpenter or the cluster autoscaler to spare them,
+	// for which the default is as for Unmanaged.
 	// +optional
 	DoNotEvict PodRule `json:"doNotEvict,omitempty"`
 }

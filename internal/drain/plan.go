@@ -83,16 +83,23 @@ type planner struct {
 	ready   corev1.ConditionStatus
 	now     time.Time
 	started time.Time
-	budgets *ledger
+	// irreplaceable is the default rule for pods whose work an eviction loses.
+	irreplaceable v1alpha1.PodRule
+	budgets       *ledger
 }
 
 // PlanPods is Plan for a caller that has the node's pods, and an index of budgets.
 func PlanPods(node *corev1.Node, pods []*corev1.Pod, budgets BudgetsIn, policy v1alpha1.DrainPolicy, now time.Time) Outlook {
 	p := planner{policy: policy, ready: Readiness(node), now: now, budgets: newLedger(budgets)}
 	p.Charged = p.budgets.charged
-	if record, draining := Read(node); draining {
+	record, draining := Read(node)
+	// Where the node is down the work is lost already, and a Machine's deletion is the decision to lose it.
+	if p.irreplaceable = v1alpha1.PodEvict; p.ready == corev1.ConditionTrue && record.Owner != Deletion {
+		p.irreplaceable = v1alpha1.PodWait
+	}
+	if draining {
 		p.started = record.Started
-		p.DeadlinePassed = p.passed(record.Started.Add(policy.Deadline.Or(DefaultDeadline)))
+		p.DeadlinePassed = p.passed(record.Started.Add(policy.Deadline.PositiveOr(DefaultDeadline)))
 	}
 	p.Force = p.DeadlinePassed && policy.OnDeadline == v1alpha1.DeadlineForce
 
@@ -140,17 +147,24 @@ func tier(pod *corev1.Pod) int {
 }
 
 func (p *planner) judge(pod *corev1.Pod) (awaited, evictable bool) {
-	rule, class := p.rule(pod)
+	class := p.classify(pod)
 	switch {
-	case rule == v1alpha1.PodLeave:
-		p.leave(pod, "it "+class)
+	case class.rule == v1alpha1.PodLeave:
+		p.leave(pod, "it "+class.name)
 		return false, false
 	case pod.DeletionTimestamp != nil:
 		return p.awaitStop(pod), false
 	case p.Force || finished(pod):
 		return true, true
-	case rule == v1alpha1.PodWait:
-		p.block(pod, CausePolicy, "it "+class+", and the drain policy says to wait until it finishes or is removed")
+	case class.rule == v1alpha1.PodWait:
+		// A pod with no controller seldom finishes, so the owner needs to know that a budget would refuse its eviction too.
+		if metav1.GetControllerOfNoCopy(pod) == nil {
+			if _, blocker := newLedger(p.budgets.source).spend(pod); blocker != nil {
+				p.Blockers = append(p.Blockers, *blocker)
+			}
+		}
+		p.block(pod, CausePolicy, "it "+class.name+", and the drain policy says to wait until it finishes or is removed; "+
+			"to evict it, set the PoolPolicy's drain."+class.field+" to Evict")
 		return true, false
 	}
 	allowed, blocker := p.budgets.spend(pod)
@@ -158,48 +172,6 @@ func (p *planner) judge(pod *corev1.Pod) (awaited, evictable bool) {
 		p.Blockers = append(p.Blockers, *blocker)
 	}
 	return true, allowed
-}
-
-// rule gives the rule for a pod and the class that it comes from. Leave outranks Wait, and Wait Evict.
-func (p *planner) rule(pod *corev1.Pod) (v1alpha1.PodRule, string) {
-	controller := metav1.GetControllerOfNoCopy(pod)
-	if _, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]; mirror {
-		return v1alpha1.PodLeave, "is a static pod"
-	}
-	if controller != nil && controller.Kind == "DaemonSet" && !finished(pod) {
-		return v1alpha1.PodLeave, "belongs to a DaemonSet"
-	}
-	// Its controller would put it back as often as it was evicted.
-	if controller != nil && !p.started.IsZero() && pod.CreationTimestamp.After(p.started) && toleratesCordon(pod) {
-		return v1alpha1.PodLeave, "came after the cordon, which it tolerates"
-	}
-	label, labelled := pod.Labels[DoNotEvictLabel]
-	classes := []struct {
-		member bool
-		rule   v1alpha1.PodRule
-		name   string
-	}{
-		{labelled && label != "false", cmp.Or(p.policy.DoNotEvict, v1alpha1.PodWait), "is labelled " + DoNotEvictLabel},
-		{slices.ContainsFunc(pod.Spec.Volumes, isEmptyDir), p.policy.EmptyDir, "has emptyDir data"},
-		{controller == nil, p.policy.Unmanaged, "has no controller"},
-	}
-	for _, rule := range []v1alpha1.PodRule{v1alpha1.PodLeave, v1alpha1.PodWait} {
-		for _, class := range classes {
-			if class.member && class.rule == rule {
-				return rule, class.name
-			}
-		}
-	}
-	return v1alpha1.PodEvict, ""
-}
-
-func isEmptyDir(volume corev1.Volume) bool { return volume.EmptyDir != nil }
-
-func toleratesCordon(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool {
-		return (t.Effect == "" || t.Effect == corev1.TaintEffectNoSchedule) &&
-			(t.Key == corev1.TaintNodeUnschedulable || t.Key == "" && t.Operator == corev1.TolerationOpExists)
-	})
 }
 
 // awaitStop reports whether a terminating pod is still worth waiting for.

@@ -1,6 +1,7 @@
 package drain
 
 import (
+	"cmp"
 	"reflect"
 	"strings"
 	"testing"
@@ -32,39 +33,66 @@ func TestWhatAPlanDoesWithOnePod(t *testing.T) {
 		}
 	}
 	bare := func(pod *corev1.Pod) { pod.OwnerReferences = nil }
+	annotated := func(kind, key, value string) func(*corev1.Pod) {
+		return func(pod *corev1.Pod) {
+			pod.OwnerReferences[0].Kind, pod.Annotations = kind, map[string]string{key: value}
+		}
+	}
+	sparedJob := annotated("Job", doNotDisruptKey, "true")
+	ended := func(edit func(*corev1.Pod)) func(*corev1.Pod) {
+		return func(pod *corev1.Pod) { edit(pod); pod.Status.Phase = corev1.PodSucceeded }
+	}
 	for name, c := range map[string]struct {
 		edit   func(*corev1.Pod)
 		policy v1alpha1.DrainPolicy
 		ready  corev1.ConditionStatus
+		owner  Owner
 		want   string
 	}{
-		"emptyDir":                {edit: draintest.EmptyDir, want: "evict"},
-		"emptyDir, wait":          {edit: draintest.EmptyDir, policy: v1alpha1.DrainPolicy{EmptyDir: v1alpha1.PodWait}, want: "Policy: it has emptyDir data"},
-		"no controller":           {edit: bare, want: "evict"},
-		"no controller, leave":    {edit: bare, policy: v1alpha1.DrainPolicy{Unmanaged: v1alpha1.PodLeave}, want: "leave: it has no controller"},
-		"labelled":                {edit: label("true"), want: "Policy: it is labelled"},
-		"labelled false":          {edit: label("false"), want: "evict"},
-		"labelled, evict":         {edit: label(""), policy: v1alpha1.DrainPolicy{DoNotEvict: v1alpha1.PodEvict}, want: "evict"},
-		"DaemonSet":               {edit: func(pod *corev1.Pod) { pod.OwnerReferences[0].Kind = "DaemonSet" }, want: "leave: it belongs"},
-		"static":                  {edit: func(pod *corev1.Pod) { pod.Annotations = map[string]string{corev1.MirrorPodAnnotationKey: "x"} }, want: "leave: it is a static"},
-		"tolerant, there before":  {edit: tolerant(time.Hour), want: "evict"},
-		"tolerant, came back":     {edit: tolerant(time.Second), want: "leave: it came after the cordon"},
-		"just evicted":            {edit: evicted(0, 30), want: "await"},
-		"long grace":              {edit: evicted(3*time.Second, 3600), want: "GracePeriod: it is stopping, with a grace period of 1h0m0s"},
-		"finalizer":               {edit: evicted(3*time.Second, 30, "example.test/hold"), want: "Finalizer: it is stopping, and has finalizer example.test/hold"},
-		"stopped, with finalizer": {edit: evicted(0, 0, "example.test/hold"), want: "Finalizer: it has stopped"},
-		"finalizer for ever":      {edit: evicted(finalizerPatience, 0, "example.test/hold"), want: "leave: it has stopped"},
-		"dead kubelet":            {edit: evicted(34*time.Second, 30), want: "Kubelet: its grace period is over"},
-		"not Ready":               {edit: evicted(5*time.Second, 3600), ready: corev1.ConditionFalse, want: "Kubelet: the node is not Ready"},
-		"not Ready, later":        {edit: evicted(notReadyPatience, 3600), ready: corev1.ConditionFalse, want: "leave: it is evicted"},
-		"unreachable":             {edit: evicted(time.Second, 3600), ready: corev1.ConditionUnknown, want: "leave: it is evicted"},
+		"emptyDir":                      {edit: draintest.EmptyDir, want: "evict"},
+		"emptyDir, wait":                {edit: draintest.EmptyDir, policy: v1alpha1.DrainPolicy{EmptyDir: v1alpha1.PodWait}, want: "Policy: it has emptyDir data"},
+		"no controller":                 {edit: bare, want: "Policy: it has no controller"},
+		"no controller, by hand":        {edit: bare, owner: Manual, want: "Policy: it has no controller"},
+		"no controller, evict":          {edit: bare, policy: v1alpha1.DrainPolicy{Unmanaged: v1alpha1.PodEvict}, want: "evict"},
+		"no controller, finished":       {edit: ended(bare), want: "evict"},
+		"no controller, not Ready":      {edit: bare, ready: corev1.ConditionFalse, want: "evict"},
+		"no controller, unreachable":    {edit: bare, ready: corev1.ConditionUnknown, want: "evict"},
+		"no controller, deletion":       {edit: bare, owner: Deletion, want: "evict"},
+		"no controller, deletion, wait": {edit: bare, owner: Deletion, policy: v1alpha1.DrainPolicy{Unmanaged: v1alpha1.PodWait}, want: "Policy"},
+		"no controller, forced":         {edit: bare, policy: v1alpha1.DrainPolicy{Deadline: "1m", OnDeadline: v1alpha1.DeadlineForce}, want: "evict"},
+		"a stored zero forces nothing":  {edit: bare, policy: v1alpha1.DrainPolicy{Deadline: "0s", OnDeadline: v1alpha1.DeadlineForce}, want: "Policy"},
+		"Job, do-not-disrupt":           {edit: sparedJob, want: "Policy: it belongs to a Job and is annotated karpenter.sh/do-not-disrupt"},
+		"Job, not safe to evict":        {edit: annotated("Job", safeToEvictKey, "false"), want: "Policy: it belongs to a Job"},
+		"Job, safe to evict":            {edit: annotated("Job", safeToEvictKey, "true"), want: "evict"},
+		"Job, may be disrupted":         {edit: annotated("Job", doNotDisruptKey, "false"), want: "evict"},
+		"Job, finished":                 {edit: ended(sparedJob), want: "evict"},
+		"Job, not Ready":                {edit: sparedJob, ready: corev1.ConditionFalse, want: "evict"},
+		"Job, evict":                    {edit: sparedJob, policy: v1alpha1.DrainPolicy{DoNotEvict: v1alpha1.PodEvict}, want: "evict"},
+		"do-not-disrupt, and no Job":    {edit: annotated("ReplicaSet", doNotDisruptKey, "true"), want: "evict"},
+		"no controller, leave":          {edit: bare, policy: v1alpha1.DrainPolicy{Unmanaged: v1alpha1.PodLeave}, want: "leave: it has no controller"},
+		"labelled":                      {edit: label("true"), want: "Policy: it is labelled"},
+		"labelled false":                {edit: label("false"), want: "evict"},
+		"labelled, evict":               {edit: label(""), policy: v1alpha1.DrainPolicy{DoNotEvict: v1alpha1.PodEvict}, want: "evict"},
+		"DaemonSet":                     {edit: func(pod *corev1.Pod) { pod.OwnerReferences[0].Kind = "DaemonSet" }, want: "leave: it belongs"},
+		"static":                        {edit: func(pod *corev1.Pod) { pod.Annotations = map[string]string{corev1.MirrorPodAnnotationKey: "x"} }, want: "leave: it is a static"},
+		"tolerant, there before":        {edit: tolerant(time.Hour), want: "evict"},
+		"tolerant, came back":           {edit: tolerant(time.Second), want: "leave: it came after the cordon"},
+		"just evicted":                  {edit: evicted(0, 30), want: "await"},
+		"long grace":                    {edit: evicted(3*time.Second, 3600), want: "GracePeriod: it is stopping, with a grace period of 1h0m0s"},
+		"finalizer":                     {edit: evicted(3*time.Second, 30, "example.test/hold"), want: "Finalizer: it is stopping, and has finalizer example.test/hold"},
+		"stopped, with finalizer":       {edit: evicted(0, 0, "example.test/hold"), want: "Finalizer: it has stopped"},
+		"finalizer for ever":            {edit: evicted(finalizerPatience, 0, "example.test/hold"), want: "leave: it has stopped"},
+		"dead kubelet":                  {edit: evicted(34*time.Second, 30), want: "Kubelet: its grace period is over"},
+		"not Ready":                     {edit: evicted(5*time.Second, 3600), ready: corev1.ConditionFalse, want: "Kubelet: the node is not Ready"},
+		"not Ready, later":              {edit: evicted(notReadyPatience, 3600), ready: corev1.ConditionFalse, want: "leave: it is evicted"},
+		"unreachable":                   {edit: evicted(time.Second, 3600), ready: corev1.ConditionUnknown, want: "leave: it is evicted"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n"}}
 			if c.ready != "" {
 				node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: c.ready}}
 			}
-			Begin(node, Rollout, now.Add(-10*time.Minute))
+			Begin(node, cmp.Or(c.owner, Rollout), now.Add(-10*time.Minute))
 			pod := corev1.Pod{Spec: corev1.PodSpec{NodeName: "n"}}
 			pod.OwnerReferences = []metav1.OwnerReference{{Kind: "ReplicaSet", Controller: ptr.To(true)}}
 			c.edit(&pod)

@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // Trim keeps only what a plan reads: hundreds of nodes may drain at once.
@@ -14,10 +15,12 @@ func Trim(cached any) (any, error) {
 		object.ManagedFields, object.Annotations, object.Labels, object.Status.DisruptedPods = nil, nil, nil, nil
 	case *corev1.Pod:
 		spec := object.Spec
-		mirror, static := object.Annotations[corev1.MirrorPodAnnotationKey]
+		annotations := object.Annotations
 		object.ManagedFields, object.Annotations = nil, nil
-		if static {
-			object.Annotations = map[string]string{corev1.MirrorPodAnnotationKey: mirror}
+		for _, key := range []string{corev1.MirrorPodAnnotationKey, doNotDisruptKey, safeToEvictKey} {
+			if value, annotated := annotations[key]; annotated {
+				metav1.SetMetaDataAnnotation(&object.ObjectMeta, key, value)
+			}
 		}
 		object.Spec = corev1.PodSpec{NodeName: spec.NodeName, Priority: spec.Priority, PriorityClassName: spec.PriorityClassName, Tolerations: spec.Tolerations}
 		if i := slices.IndexFunc(spec.Volumes, isEmptyDir); i >= 0 {

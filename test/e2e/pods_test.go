@@ -12,13 +12,17 @@ import (
 const podNamespace = "default"
 
 // runPod puts a ready pod, web-<node>, on the node. With no grace period it needs no kubelet to go.
-func (n *node) runPod() {
+func (n *node) runPod(edits ...func(*corev1.Pod)) {
 	n.t.Helper()
 	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: podNamespace, Name: "web-" + n.name, Labels: map[string]string{"app": n.name}},
 		Spec: corev1.PodSpec{
 			NodeName: n.name, TerminationGracePeriodSeconds: new(int64(0)), Containers: []corev1.Container{{Name: "web", Image: "web"}},
 		},
+	}
+	pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: "web", UID: "web", Controller: new(true)}}
+	for _, edit := range edits {
+		edit(pod)
 	}
 	must(n.t, cluster.Client.Create(n.t.Context(), pod))
 	pod.Status = corev1.PodStatus{Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}}

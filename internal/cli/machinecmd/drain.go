@@ -20,6 +20,7 @@ import (
 	"github.com/nodetend/nodetend/internal/cli/verb"
 	"github.com/nodetend/nodetend/internal/drain"
 	"github.com/nodetend/nodetend/internal/drain/evict"
+	"github.com/nodetend/nodetend/internal/poolpolicy"
 	"github.com/nodetend/nodetend/internal/printable"
 	"github.com/nodetend/nodetend/internal/protocol"
 )
@@ -50,8 +51,9 @@ func drainCommand() *cobra.Command {
 		Long: `Cordon a node, take it out of load balancers and evict its pods, critical ones last.
 
 The drain follows the PoolPolicy of the node's pool, unless flags say otherwise. It names each
-pod that holds it up, and why. An interrupted drain leaves the node cordoned; run the command
-again to carry on, or with --undo to put the node back in service.
+pod that holds it up, and why. It waits for a pod that has no controller, since nothing would
+bring that back; --unmanaged Evict evicts it. An interrupted drain leaves the node cordoned; run
+the command again to carry on, or with --undo to put the node back in service.
 
 Exit status: 0 drained, 1 a dry run found blockers, 2 not drained.`,
 		Example: `  nodetend drain worker-1 --dry-run
@@ -64,22 +66,25 @@ Exit status: 0 drained, 1 a dry run found blockers, 2 not drained.`,
 	flags := cmd.Flags()
 	flags.BoolVar(&o.dryRun, "dry-run", false, "say what would block the drain, and change nothing")
 	flags.BoolVar(&o.undo, "undo", false, "end a drain made by this command: uncordon the node and return it to load balancers")
-	flags.DurationVar(&o.timeout, "timeout", 0, "stop waiting after this long, and leave the node cordoned (default: never)")
+	flags.DurationVar(&o.timeout, "timeout", 0, "stop waiting after this long, and leave the node cordoned (default, or 0 as with kubectl drain: never)")
 	flags.DurationVar(&o.deadline, "deadline", 0, "how long after the drain began --on-deadline applies (default: the policy's, or 1h)")
 	flags.Var(oneOf(&o.overrides.OnDeadline, v1alpha1.DeadlineWait, v1alpha1.DeadlineSkip, v1alpha1.DeadlineForce),
 		"on-deadline", "Wait, Skip (uncordon and give up) or Force (delete pods past their budgets)")
 	rules := []v1alpha1.PodRule{v1alpha1.PodEvict, v1alpha1.PodWait, v1alpha1.PodLeave}
 	flags.Var(oneOf(&o.overrides.EmptyDir, rules...), "empty-dir", "Evict, Wait for or Leave pods with emptyDir data")
-	flags.Var(oneOf(&o.overrides.Unmanaged, rules...), "unmanaged", "Evict, Wait for or Leave pods with no controller")
-	flags.Var(oneOf(&o.overrides.DoNotEvict, rules...), "do-not-evict", "Evict, Wait for or Leave pods labelled "+drain.DoNotEvictLabel)
+	flags.Var(oneOf(&o.overrides.Unmanaged, rules...), "unmanaged", "Evict, Wait for or Leave pods with no controller (default: the policy's, or Wait on a Ready node)")
+	flags.Var(oneOf(&o.overrides.DoNotEvict, rules...), "do-not-evict", "Evict, Wait for or Leave pods labelled "+drain.DoNotEvictLabel+", and Jobs' pods that ask an autoscaler to spare them")
 	cmd.MarkFlagsMutuallyExclusive("dry-run", "undo")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error { return o.run(cmd, strings.TrimPrefix(args[0], "node/")) }
 	return cmd
 }
 
 func (o *drainOptions) run(cmd *cobra.Command, name string) error {
-	if o.deadline < 0 || o.timeout < 0 {
-		return errors.New("--deadline and --timeout cannot be negative")
+	if o.deadline <= 0 && cmd.Flags().Changed("deadline") {
+		return errors.New("--deadline must be longer than 0s; for a drain that never gives up, use --on-deadline Wait")
+	}
+	if o.timeout < 0 {
+		return errors.New("--timeout cannot be negative; leave it out to wait for as long as it takes")
 	}
 	d, err := o.connect(cmd.Context(), name)
 	if err != nil {
@@ -117,7 +122,9 @@ func (o *drainOptions) print(w io.Writer, report drainReport) {
 	for _, left := range report.Left {
 		fmt.Fprintf(w, "left     pod %s: %s\n", left.Pod, left.Why)
 	}
+	blocked := map[string]bool{}
 	for _, blocker := range report.Blockers {
+		blocked[blocker.Pod] = true
 		fmt.Fprintf(w, "blocked  %s\n", printable.Line(blocker.String()))
 	}
 	switch {
@@ -126,7 +133,7 @@ func (o *drainOptions) print(w io.Writer, report drainReport) {
 	case o.undo:
 		fmt.Fprintf(w, "node %s is in service\n", report.Node)
 	case o.dryRun:
-		fmt.Fprintf(w, "node %s: %d to evict, %d blocked (dry run)\n", report.Node, report.Remaining, len(report.Blockers))
+		fmt.Fprintf(w, "node %s: %d to evict, %d blocked (dry run)\n", report.Node, report.Remaining, len(blocked))
 	case report.Drained:
 		fmt.Fprintf(w, "node %s is drained\n", report.Node)
 	}
@@ -149,16 +156,17 @@ func (o *drainOptions) connect(ctx context.Context, name string) (*manualDrain, 
 	if err := c.Get(ctx, client.ObjectKey{Name: name}, d.node); err != nil {
 		return nil, fmt.Errorf("read node %s: %w", name, err)
 	}
-	var policy v1alpha1.PoolPolicy
-	if pool := d.node.Annotations[protocol.PoolKey]; pool != "" {
-		if err := c.Get(ctx, client.ObjectKey{Name: pool}, &policy); client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) {
-			return nil, fmt.Errorf("read PoolPolicy %s: %w", pool, err)
-		}
+	if o.undo {
+		return d, nil // A policy that cannot be read must not keep a node cordoned.
+	}
+	policy, err := poolpolicy.Get(ctx, c, d.node.Annotations[protocol.PoolKey])
+	if err != nil && !meta.IsNoMatchError(err) {
+		return nil, err
 	}
 	if o.deadline > 0 {
 		o.overrides.Deadline = v1alpha1.Duration(o.deadline.String())
 	}
-	d.policy = overlay(policy.Spec.Drain, o.overrides)
+	d.policy = overlay(policy.Drain, o.overrides)
 	return d, nil
 }
 

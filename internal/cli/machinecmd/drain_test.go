@@ -126,6 +126,32 @@ func TestThePoolsDeadlineAppliesUnlessAFlagOverridesIt(t *testing.T) {
 	nodetend("drain", site.Node, "--on-deadline", "Force").want(t, 0, "is drained")
 }
 
+func TestDrainWaitsForAPodThatNothingBringsBack(t *testing.T) {
+	site := draintest.NewSite(t, cluster.Client)
+	site.Pod("bare", func(pod *corev1.Pod) { pod.OwnerReferences = nil })
+	site.RunKubelet()
+	named := "pod " + site.Namespace + "/bare: it has no controller"
+	nodetend("drain", site.Node, "--dry-run").want(t, 1, named)
+	nodetend("drain", site.Node, "--timeout", "1s").want(t, 2, "stays cordoned")
+	if site.Evicted("bare") {
+		t.Fatal("the pod was evicted")
+	}
+	nodetend("drain", site.Node, "--unmanaged", "Evict").want(t, 0, "is drained")
+}
+
+func TestDrainOfACustomPoolsNodeFollowsTheWorkersPolicy(t *testing.T) {
+	site := draintest.NewSite(t, cluster.Client)
+	site.Pod("cache", draintest.EmptyDir)
+	policy := &v1alpha1.PoolPolicy{ObjectMeta: metav1.ObjectMeta{Name: "worker"}}
+	policy.Spec.Drain.EmptyDir = v1alpha1.PodWait
+	must(t, cluster.Client.Create(t.Context(), policy))
+	defer func() { must(t, cluster.Client.Delete(t.Context(), policy)) }()
+	node := site.ReadNode()
+	node.Annotations = map[string]string{protocol.PoolKey: "infra"}
+	must(t, cluster.Client.Update(t.Context(), node))
+	nodetend("drain", site.Node, "--dry-run").want(t, 1, "it has emptyDir data")
+}
+
 func TestDrainRefusals(t *testing.T) {
 	site := draintest.NewSite(t, cluster.Client)
 	node := site.ReadNode()
@@ -133,6 +159,7 @@ func TestDrainRefusals(t *testing.T) {
 	must(t, cluster.Client.Update(t.Context(), node))
 	nodetend("drain", site.Node).want(t, 2, "is being drained for a rollout")
 	nodetend("drain", site.Node, "--undo").want(t, 2, "is being drained for a rollout")
+	nodetend("drain", site.Node, "--deadline", "0s", "--on-deadline", "Force").want(t, 2, "--deadline must be longer than 0s")
 	nodetend("drain", "absent").want(t, 2, `"absent" not found`)
 	nodetend("drain", site.Node, "--empty-dir", "yes").want(t, 2, "use one of [Evict Wait Leave]")
 }

@@ -84,7 +84,7 @@ func (e *Engine) Step(ctx context.Context, node *corev1.Node, policy v1alpha1.Dr
 		result.RetryAfter = min(result.RetryAfter, refusedRetry)
 	}
 	result.Blockers = append(result.Blockers, refusals...)
-	slices.SortFunc(result.Blockers, func(a, b drain.Blocker) int { return strings.Compare(a.Pod, b.Pod) })
+	slices.SortStableFunc(result.Blockers, func(a, b drain.Blocker) int { return strings.Compare(a.Pod, b.Pod) })
 	return result, nil
 }
 
