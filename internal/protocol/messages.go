@@ -47,6 +47,15 @@ type Order struct {
 	Since time.Time `json:"since,omitzero"`
 	// DoneAt is when the controller saw the update finish. It is kept for canaries only.
 	DoneAt time.Time `json:"doneAt,omitzero"`
+	// Previous names the config that a canary returns to if it fails in its soak.
+	Previous string `json:"previous,omitempty"`
+	// Soaking is set while a canary's gates are to be probed.
+	Soaking bool `json:"soaking,omitempty"`
+	// Soak is the controller's account of the PromQL gates through the soak.
+	Soak Soak `json:"soak,omitzero"`
+	// RulesDue is until when disruption rules that were applied together with the config may still be on their way.
+	// The agent measures it against Since, so that no two clocks are compared.
+	RulesDue time.Time `json:"rulesDue,omitzero"`
 	// SkippedAt is when a drain of the node ran out of time and was put off.
 	SkippedAt time.Time `json:"skippedAt,omitzero"`
 }
@@ -65,8 +74,27 @@ type Claim struct {
 // Verdict is the result of the controller's gates for one attempt.
 type Verdict struct {
 	Attempt string `json:"attempt"`
+	// Trial is the Report.Trial that it answers.
+	Trial string `json:"trial,omitempty"`
+	// Since is when the controller first saw that trial. Only later samples count.
+	Since time.Time `json:"since,omitzero"`
 	// Failing names the gate that does not pass, and why. It is empty when all pass.
 	Failing string `json:"failing,omitempty"`
+}
+
+// Soak is how a canary's gates have fared since its update. Whoever probes them keeps it.
+type Soak struct {
+	Attempt string `json:"attempt"`
+	// Passed is for how long the gates have been seen to pass. Time in which nobody probed them is not in it.
+	Passed time.Duration `json:"passed,omitempty"`
+	// Failures counts the failed probes that the gates have not recovered from.
+	Failures int `json:"failures,omitempty"`
+	// Failing says why the latest of those failed, or why the gates cannot be judged. While it is set, no soak ends.
+	Failing string `json:"failing,omitempty"`
+	// Failed is the final word: the canary is to go back.
+	Failed bool `json:"failed,omitempty"`
+	// Boot is the host's boot in which the gates last passed.
+	Boot string `json:"boot,omitempty"`
 }
 
 // Report is the agent's record on its node, beside currentConfig, state and reason.
@@ -78,6 +106,10 @@ type Report struct {
 	Failure Failure `json:"failure,omitzero"`
 	// Verifying is set while an update is in place and its gates have yet to pass.
 	Verifying bool `json:"verifying,omitempty"`
+	// Trial tells one time of verifying from another, which may be within the same attempt.
+	Trial string `json:"trial,omitempty"`
+	// Soak is the agent's account of the host's gates through a canary's soak.
+	Soak Soak `json:"soak,omitzero"`
 	// Waiting says what the agent waits for, other than a grant.
 	Waiting string `json:"waiting,omitempty"`
 	// HeldUntil is the end of a hold that someone placed on the host.
@@ -111,7 +143,7 @@ const (
 	Refused FailureKind = "Refused"
 	// ApplyFailed means that a write or an action failed, and the update was undone.
 	ApplyFailed FailureKind = "ApplyFailed"
-	// GateFailed means that a health gate did not pass in time.
+	// GateFailed means that a health gate did not pass in time, or failed in a canary's soak.
 	GateFailed FailureKind = "GateFailed"
 	// Unconfirmed means that the guard on the host reverted the update at its deadline.
 	Unconfirmed FailureKind = "Unconfirmed"

@@ -3,7 +3,6 @@ package rollout
 import (
 	"fmt"
 	"math"
-	"time"
 
 	"github.com/nodetend/nodetend/internal/protocol"
 )
@@ -43,7 +42,7 @@ func (p *pool) findPace() pace {
 		}
 	}
 
-	p.noteGood(len(updated) > 0 && !behind)
+	p.noteGood(len(updated) > 0 && !behind && !p.owesSoak(updated))
 	lastGood := p.LastGood
 	if p.Joining = p.Pool.Annotations[protocol.JoiningConfigKey]; p.Joining == p.target && len(updated) == 0 {
 		p.Joining = lastGood // It was given out while the pool was empty, and no node vouches for it.
@@ -82,31 +81,4 @@ func (p *pool) noteGood(reached bool) {
 	if reached && !p.halt.stands() && p.LastGood != p.target {
 		p.LastGood, p.Previous = p.target, p.LastGood
 	}
-}
-
-// soaked reports whether enough updated nodes have been ready for the soak time, and else says why not.
-func (p *pool) soaked(updated []*Node, needed int, soak time.Duration, result *pace) bool {
-	result.waiting = "the canaries are not updated yet"
-	for _, n := range updated {
-		start := n.Marks.Order.DoneAt
-		if start.IsZero() {
-			start = stamp(p.Now)
-		}
-		if n.ReadyChanged.After(start) {
-			start = n.ReadyChanged
-		}
-		switch end := start.Add(soak); {
-		case n.Unhealthy != "":
-			result.waiting, result.blocked = fmt.Sprintf("the canary %s is %s", n.Name, n.Unhealthy), true
-		case end.After(p.Now):
-			p.wakeAt(end)
-			if !result.blocked {
-				result.waiting = fmt.Sprintf("the canary %s soaks until %s", n.Name, end.UTC().Format(time.RFC3339))
-			}
-		default:
-			needed--
-		}
-	}
-	result.blocked = result.blocked && needed > 0
-	return needed <= 0
 }

@@ -62,9 +62,15 @@ spec:
                       applies. The default is 1h.
                     pattern: ^([0-9]{1,5}(ms|s|m|h)){1,4}$
                     type: string
+                    x-kubernetes-validations:
+                    - message: must be longer than 0s and at most 8760h; for a drain
+                        that never gives up, leave onDeadline at Wait
+                      rule: duration(self) > duration('0s') && duration(self) <= duration('8760h')
                   doNotEvict:
-                    description: DoNotEvict is the rule for pods labelled nodetend.io/do-not-evict.
-                      The default is Wait.
+                    description: |-
+                      DoNotEvict is the rule for pods labelled nodetend.io/do-not-evict. The default is Wait.
+                      It also governs a Job's pods that ask Karpenter or the cluster autoscaler to spare them,
+                      for which the default is as for Unmanaged.
                     enum:
                     - Evict
                     - Wait
@@ -86,8 +92,9 @@ spec:
                     - Force
                     type: string
                   unmanaged:
-                    description: Unmanaged is the rule for pods with no controller.
-                      The default is Evict.
+                    description: |-
+                      Unmanaged is the rule for pods with no controller. By default a rollout and nodetend drain wait
+                      for them while the node is Ready, and a Machine's deletion evicts them.
                     enum:
                     - Evict
                     - Wait
@@ -141,6 +148,14 @@ spec:
                       type: object
                     maxItems: 16
                     type: array
+                  failureThreshold:
+                    description: |-
+                      FailureThreshold is how many failed probes fail a canary in its soak. As many passes in a row
+                      clear the count. The default is 3.
+                    format: int32
+                    maximum: 1000
+                    minimum: 1
+                    type: integer
                   http:
                     description: HTTP probes are sent from the host, and must answer
                       with a status from 200 to 399.
@@ -161,9 +176,20 @@ spec:
                       type: object
                     maxItems: 16
                     type: array
+                  period:
+                    description: |-
+                      Period is how often the gates are probed through a canary's soak.
+                      The default is a tenth of the soak, but at least 1s and at most 5s.
+                    pattern: ^([0-9]{1,5}(ms|s|m|h)){1,4}$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be from 1s to 1h; leave it out for the default
+                      rule: duration(self) >= duration('1s') && duration(self) <=
+                        duration('1h')
                   promQL:
-                    description: PromQL queries are sent by the controller, and must
-                      return samples, none of them 0.
+                    description: |-
+                      PromQL queries are sent by the controller, and must return samples, none of them 0.
+                      Only samples taken after the update count.
                     items:
                       description: PromQLGate is a check by a Prometheus query.
                       properties:
@@ -175,6 +201,13 @@ spec:
                           description: Query is an instant query, in which $node stands
                             for the node's name.
                           minLength: 1
+                          type: string
+                        secretName:
+                          description: |-
+                            SecretName names a Secret in nodetend-system with any of these keys: token, for a bearer token;
+                            username and password; tls.crt and tls.key, for a client certificate; ca.crt, to trust the server by.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                           type: string
                         url:
                           description: URL is the base address of the Prometheus server.
@@ -192,6 +225,10 @@ spec:
                       is 5m.
                     pattern: ^([0-9]{1,5}(ms|s|m|h)){1,4}$
                     type: string
+                    x-kubernetes-validations:
+                    - message: must be longer than 0s and at most 168h; leave it out
+                        for the default
+                      rule: duration(self) > duration('0s') && duration(self) <= duration('168h')
                   units:
                     description: Units must be active.
                     items:
@@ -219,9 +256,13 @@ spec:
                       The default is 10m, or 5m more than the gates' timeout where that is longer.
                     pattern: ^([0-9]{1,5}(ms|s|m|h)){1,4}$
                     type: string
+                    x-kubernetes-validations:
+                    - message: must be longer than 0s and at most 336h; to turn rollback
+                        off, set rollback.disabled
+                      rule: duration(self) > duration('0s') && duration(self) <= duration('336h')
                   disabled:
                     description: Disabled leaves a node on a config whose gates fail,
-                      and arms no guard. The pool still halts.
+                      in a soak too, and arms no guard. The pool still halts.
                     type: boolean
                 type: object
               rollout:
