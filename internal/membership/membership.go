@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -30,18 +31,31 @@ type Result struct {
 	Outranked string
 	// Unconfirmed is a custom pool that the node joins once the owner confirms that it omits the worker configs.
 	Unconfirmed string
+	// MasterOmits is set for a control-plane node that the master pool does not select, or that has no master pool.
+	MasterOmits bool
+	// OwnLabel is set where a label that the node wrote itself would change its pool.
+	OwnLabel OwnLabel
 }
+
+// OwnLabel is a label that a node wrote itself, and the pool that it would have the node enter or leave.
+type OwnLabel struct{ Key, Pool string }
 
 // Index answers for one set of pools.
 type Index struct {
 	pools     []entry
 	openShift bool
+	// undecodable holds the pools whose selectors are unknown.
+	undecodable map[string]bool
+	// hasMaster is set while the master pool exists, and is not being deleted.
+	hasMaster bool
 }
 
 type entry struct {
 	name        string
 	selector    labels.Selector
 	unconfirmed bool
+	// kubeletKeys are the labels of the selector that a node may change.
+	kubeletKeys []string
 }
 
 // NewIndex follows nodetend's rules: a node with any control-plane role is a master, every other
@@ -52,14 +66,17 @@ func NewIndex(pools []mcfgv1.MachineConfigPool) *Index { return newIndex(pools, 
 func NewOpenShiftIndex(pools []mcfgv1.MachineConfigPool) *Index { return newIndex(pools, true) }
 
 func newIndex(pools []mcfgv1.MachineConfigPool, openShift bool) *Index {
-	x := &Index{openShift: openShift}
+	x := &Index{openShift: openShift, undecodable: map[string]bool{}}
 	for i := range pools {
 		pool := &pools[i]
-		selector, err := metav1.LabelSelectorAsSelector(pool.Spec.NodeSelector)
-		if err != nil || selector.Empty() || (!openShift && pool.DeletionTimestamp != nil) {
+		if !openShift && pool.DeletionTimestamp != nil {
 			continue
 		}
-		x.pools = append(x.pools, entry{pool.Name, selector, !openShift && NeedsConfirmation(pool)})
+		x.hasMaster = x.hasMaster || pool.Name == Master
+		x.undecodable[pool.Name] = protocol.Undecodable(pool) != ""
+		if selector, err := metav1.LabelSelectorAsSelector(pool.Spec.NodeSelector); err == nil && !selector.Empty() {
+			x.pools = append(x.pools, entry{pool.Name, selector, !openShift && NeedsConfirmation(pool), kubeletKeys(selector)})
+		}
 	}
 	slices.SortFunc(x.pools, func(a, b entry) int { return strings.Compare(a.name, b.name) })
 	return x
@@ -67,7 +84,8 @@ func newIndex(pools []mcfgv1.MachineConfigPool, openShift bool) *Index {
 
 // Of places a node, given its metadata.
 func (x *Index) Of(node *metav1.ObjectMeta) Result {
-	if node.Labels["kubernetes.io/os"] == "windows" {
+	present := node.Annotations[protocol.PoolKey]
+	if node.Labels[corev1.LabelOSStable] == "windows" && (x.openShift || present == "" || !wroteItself(node, corev1.LabelOSStable)) {
 		return Result{}
 	}
 	var (
@@ -75,31 +93,89 @@ func (x *Index) Of(node *metav1.ObjectMeta) Result {
 		custom         []string
 		master, worker bool
 	)
-	roles := x.roles(node.Labels)
 	for _, pool := range x.pools {
 		switch {
+		case !x.selects(pool, node, &result):
 		case pool.name == Master:
-			master = pool.selector.Matches(labels.Set(node.Labels)) || pool.selector.Matches(roles)
+			master = true
 		case pool.name == Worker:
-			worker = pool.selector.Matches(labels.Set(node.Labels)) || pool.selector.Matches(roles)
-		case !pool.selector.Matches(labels.Set(node.Labels)):
-		case pool.unconfirmed && node.Annotations[protocol.PoolKey] != pool.name:
+			worker = true
+		case pool.unconfirmed && present != pool.name:
 			result.Unconfirmed = pool.name
 		default:
 			custom = append(custom, pool.name)
 		}
 	}
 	switch {
+	case master && (len(custom) < 2 || !x.openShift):
+		result.Pool = Master
+		if len(custom) > 0 {
+			result.Outranked = custom[0]
+		}
+	case !x.openShift && (ControlPlane(node.Labels) || x.wasMaster(node)):
+		// Any other pool's config would take the static pods' manifests away. A node that a narrowed master
+		// has already left to a custom pool runs that pool's config, and stays with it.
+		if x.hasMaster && (present == Master || slices.Contains(custom, present)) {
+			result.Pool = present
+		}
+		result.MasterOmits = !x.undecodable[Master] && (result.Pool == "" || result.Pool == Master)
+	case x.undecodable[present] && (len(custom) == 0 || present != Worker):
+		result.Pool = present
+	case present == "" && x.undecodable[runsConfigOf(node)]:
+		// Its Node is new, and its host belongs to a pool that cannot be asked.
 	case len(custom) > 1:
 		result.Conflict = custom
-	case master:
-		result.Pool, result.Outranked = Master, strings.Join(custom, "")
 	case len(custom) == 1:
 		result.Pool = custom[0]
 	case worker:
 		result.Pool = Worker
 	}
 	return result
+}
+
+// selects applies a pool's selector. A label that the node wrote itself neither takes it into the pool nor out of it.
+func (x *Index) selects(pool entry, node *metav1.ObjectMeta, result *Result) bool {
+	matches := func(selector labels.Selector) bool {
+		builtIn := pool.name == Master || pool.name == Worker
+		return selector.Matches(labels.Set(node.Labels)) || (builtIn && selector.Matches(x.roles(node.Labels)))
+	}
+	selected, member := matches(pool.selector), node.Annotations[protocol.PoolKey] == pool.name
+	if selected == member || x.openShift {
+		return selected
+	}
+	own := slices.DeleteFunc(slices.Clone(pool.kubeletKeys), func(key string) bool { return !wroteItself(node, key) })
+	if len(own) == 0 || !matches(without(pool.selector, own)) {
+		return selected
+	}
+	// Worker selects the members of custom pools too, and moves none of them.
+	if pool.name != Worker || member || node.Annotations[protocol.PoolKey] == "" {
+		result.OwnLabel = OwnLabel{Key: own[0], Pool: pool.name}
+	}
+	return member
+}
+
+// wasMaster reports whether a node without a control-plane role still runs master's config, and nobody has said that it
+// should leave: master is gone, or the node has no role at all, as when a kubeadm node's Node is deleted and registers again.
+func (x *Index) wasMaster(node *metav1.ObjectMeta) bool {
+	if present := node.Annotations[protocol.PoolKey]; runsConfigOf(node) != Master || (present != "" && present != Master && present != Worker) {
+		return false
+	}
+	for key := range node.Labels {
+		if x.hasMaster && strings.HasPrefix(key, rolePrefix) {
+			return false
+		}
+	}
+	return true
+}
+
+// runsConfigOf names the pool whose config the node says it has. That may keep a node out of a pool, and never lets one in.
+func runsConfigOf(node *metav1.ObjectMeta) string {
+	config := node.Annotations[protocol.CurrentConfigKey]
+	rest, rendered := strings.CutPrefix(config, "rendered-")
+	if end := strings.LastIndexByte(rest, '-'); rendered && end > 0 {
+		return rest[:end]
+	}
+	return ""
 }
 
 // roles gives the labels that the node would have on OpenShift.
@@ -147,7 +223,7 @@ func ControlPlane(nodeLabels map[string]string) bool {
 // NeedsConfirmation reports whether a custom pool omits the worker configs without its owner having said so.
 // Its nodes would lose the workers' files and keys.
 func NeedsConfirmation(pool *mcfgv1.MachineConfigPool) bool {
-	if pool.Name == Master || pool.Name == Worker || pool.Annotations[protocol.WithoutWorkerKey] == "true" {
+	if pool.Name == Master || pool.Name == Worker || pool.Annotations[protocol.WithoutWorkerKey] == "true" || protocol.Undecodable(pool) != "" {
 		return false
 	}
 	selector, err := metav1.LabelSelectorAsSelector(pool.Spec.MachineConfigSelector)

@@ -64,6 +64,10 @@ spec:
 ---
 # Runs once for each pool, and guards only the labels that the pool selects on, because kubelets
 # also set labels for storage drivers, under any name. Labels given at registration are the owner's choice.
+#
+# A kubelet that is refused one of the labels that it maintains never becomes ready. So it may write those, provided
+# that managedFields shows the write as its own, and goes on showing it. The controller lets no such label change a
+# node's pool (internal/membership/ownlabels.go).
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -86,19 +90,36 @@ spec:
     - name: from-a-node
       expression: "'system:nodes' in request.userInfo.groups"
   variables:
+    # A Windows node is in no pool, so every pool depends on that label.
     - name: selected
       expression: >-
+        ['kubernetes.io/os'] +
         params.spec.?nodeSelector.?matchLabels.orValue({}).map(key, string(key)) +
         params.spec.?nodeSelector.?matchExpressions.orValue([]).map(term, string(term.key))
-    - name: changed
+    - name: maintained
       expression: >-
         variables.selected.filter(key,
-          object.metadata.?labels[?key] != oldObject.metadata.?labels[?key] &&
-          !key.matches('^((beta[.])?kubernetes[.]io/(hostname|os|arch|instance-type)$|node[.]kubernetes[.]io/instance-type$|failure-domain[.]beta[.]kubernetes[.]io/|topology[.])'))
+          key.matches('^((beta[.])?kubernetes[.]io/(hostname|os|arch|instance-type)$|node[.]kubernetes[.]io/instance-type$|failure-domain[.]beta[.]kubernetes[.]io/|topology[.])'))
+    - name: own
+      expression: >-
+        variables.maintained.filter(key, object.metadata.?managedFields.orValue([]).exists(entry,
+          (entry.?subresource.orValue('') == 'status' || entry.?manager.orValue('') == 'ancient-changes') &&
+          ('f:' + key) in entry.?fieldsV1[?'f:metadata'][?'f:labels'].orValue({})))
+    - name: changed
+      expression: >-
+        variables.selected.filter(key, object.metadata.?labels[?key] != oldObject.metadata.?labels[?key] && !(key in variables.own))
+    - name: disowned
+      expression: >-
+        variables.maintained.filter(key, oldObject.metadata.?managedFields.orValue([]).exists(entry,
+          (entry.?subresource.orValue('') == 'status' || entry.?manager.orValue('') == 'ancient-changes') &&
+          ('f:' + key) in entry.?fieldsV1[?'f:metadata'][?'f:labels'].orValue({})) && !(key in variables.own))
   validations:
     - expression: size(variables.changed) == 0
       reason: Forbidden
       messageExpression: "'a node may not change its own label ' + variables.changed[0] + ', on which pool ' + params.metadata.name + ' selects'"
+    - expression: size(variables.disowned) == 0
+      reason: Forbidden
+      messageExpression: "'a node may not remove from managedFields that it wrote its own label ' + variables.disowned[0]"
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -157,6 +178,10 @@ spec:
     - expression: size(variables.changedLabels) == 0
       reason: Forbidden
       messageExpression: "'a node may not change its own label ' + variables.changedLabels[0] + '; an administrator can'"
+    # The garbage collector would delete the Node, and the node register again with labels of its choice.
+    - expression: "object.metadata.?ownerReferences.orValue([]) == (oldObject == null ? [] : oldObject.metadata.?ownerReferences.orValue([]))"
+      reason: Forbidden
+      message: a node may not change its own ownerReferences
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -166,4 +191,71 @@ metadata:
     app.kubernetes.io/part-of: nodetend
 spec:
   policyName: nodetend-node-orders
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: nodetend-master-pool
+  labels:
+    app.kubernetes.io/part-of: nodetend
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [machineconfiguration.openshift.io]
+        apiVersions: ["*"]
+        resources: [machineconfigpools]
+        operations: [DELETE]
+  validations:
+    - expression: oldObject.metadata.name != 'master' || oldObject.?status.?machineCount.orValue(0) == 0
+      reason: Forbidden
+      message: >-
+        pool master has control-plane nodes, which no other pool may take. To keep them from changing, run: nodetend pause master
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: nodetend-master-pool
+  labels:
+    app.kubernetes.io/part-of: nodetend
+spec:
+  policyName: nodetend-master-pool
+  validationActions: [Deny]
+---
+# Deleting a CRD deletes its objects past every other policy: configs leave the nodes, pauses end, and Machines
+# take their instances with them.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: nodetend-crds
+  labels:
+    app.kubernetes.io/part-of: nodetend
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    objectSelector:
+      matchLabels:
+        app.kubernetes.io/part-of: nodetend
+    resourceRules:
+      - apiGroups: [apiextensions.k8s.io]
+        apiVersions: ["*"]
+        resources: [customresourcedefinitions]
+        operations: [DELETE]
+  validations:
+    # These two hold only reports, which are written again.
+    - expression: oldObject.spec.names.kind in ['ClusterOperator', 'MachineConfigNode']
+      reason: Forbidden
+      message: nodetend is installed, and acts on the objects of this CRD; uninstall nodetend first
+      messageExpression: >-
+        'this would delete every ' + oldObject.spec.names.kind + ' while nodetend acts on them; uninstall nodetend first'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: nodetend-crds
+  labels:
+    app.kubernetes.io/part-of: nodetend
+spec:
+  policyName: nodetend-crds
   validationActions: [Deny]
