@@ -59,6 +59,7 @@ func (in Inputs) Expand() ([]*mcfgv1.MachineConfig, []Output) {
 			outputs = append(outputs, forRuntime(pool, objects))
 		}
 	}
+	outputs = in.withUndecodable(outputs)
 	for i := range outputs {
 		out := &outputs[i]
 		if slices.ContainsFunc(all, func(mc *mcfgv1.MachineConfig) bool { return mc.Name == out.Config.Name }) {

@@ -97,6 +97,12 @@ const (
 	ResumeKey = ControllerPrefix + "resume"
 	// WithoutWorkerKey, set by the owner to "true", confirms a custom pool that omits the worker configs.
 	WithoutWorkerKey = ControllerPrefix + "without-worker"
+	// HeldKey holds, as JSON, the render that waits for a confirmation, and what it would lose.
+	HeldKey = ControllerPrefix + "held"
+	// ConfirmedConfigKey, set by the owner to the held render's name, makes that the target. The controller then removes it.
+	ConfirmedConfigKey = ControllerPrefix + "confirmed-config"
+	// BasisKey holds, as JSON, the selector and the CRDs that the target was rendered under.
+	BasisKey = ControllerPrefix + "target-basis"
 	// JoiningConfigKey names the config that new nodes get: the latest one that passed its canary.
 	JoiningConfigKey = ControllerPrefix + "joining-config"
 	// LastGoodConfigKey names the latest config that every node in service has run. Unlike status.configuration,

@@ -78,12 +78,19 @@ func (r *snapshots) Reconcile(ctx context.Context, _ reconcile.Request) (reconci
 		}
 	}
 	readable := map[string][]string{}
+	// A config that cannot be read, or a target that is about to be restored, may name any snapshot.
+	unsure := slices.ContainsFunc(configs.Items, func(mc mcfgv1.MachineConfig) bool { return protocol.Undecodable(&mc) != "" })
 	for i := range pools.Items {
+		target := pools.Items[i].Spec.Configuration.Name
+		unsure = unsure || (target != "" && !slices.ContainsFunc(configs.Items, func(mc mcfgv1.MachineConfig) bool { return mc.Name == target }))
 		for _, mc := range configsOf(&pools.Items[i], naming) {
 			readable[pools.Items[i].Name] = append(readable[pools.Items[i].Name], names[mc.Name]...)
 		}
 	}
 	errs := r.grant(ctx, readable)
+	if unsure {
+		kept = exists
+	}
 	result, err := whole.Outcome(append(errs, r.collect(ctx, secrets.Items, kept)...)...)
 	if err == nil && result.IsZero() && len(r.unnamed) > 0 {
 		result.RequeueAfter = grace

@@ -35,6 +35,14 @@ import (
 
 const kind = "FileSource"
 
+// Of names the FileSource that a MachineConfig was generated from, and is empty for any other.
+func Of(mc metav1.Object) string {
+	if mc.GetLabels()[render.GeneratedFromLabel] != kind {
+		return ""
+	}
+	return mc.GetLabels()[SourceLabel]
+}
+
 // sources keeps each FileSource's snapshot, MachineConfigs and status.
 type sources struct {
 	client client.Client
@@ -60,6 +68,10 @@ func (r *sources) Reconcile(ctx context.Context, request reconcile.Request) (rec
 	err := client.IgnoreNotFound(r.client.Get(ctx, request.NamespacedName, &fs))
 	if err := errors.Join(err, r.client.List(ctx, &list, client.MatchingLabels{SourceLabel: request.Name, render.GeneratedFromLabel: kind})); err != nil {
 		return reconcile.Result{}, err
+	}
+	if why := protocol.Undecodable(&fs); why != "" {
+		r.events.Eventf(&fs, nil, corev1.EventTypeWarning, "Undecodable", "Snapshot", "Nodes keep the last good file: %s", protocol.Clip(why, 900))
+		return reconcile.Result{}, nil
 	}
 	stored := map[string]*mcfgv1.MachineConfig{}
 	for i := range list.Items {

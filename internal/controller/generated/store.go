@@ -8,6 +8,8 @@ import (
 	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/nodetend/nodetend/internal/dropin"
+	"github.com/nodetend/nodetend/internal/protocol"
 	"github.com/nodetend/nodetend/internal/render"
 )
 
@@ -19,7 +21,10 @@ func Store(ctx context.Context, writer client.Writer, wanted, stored *mcfgv1.Mac
 	next := stored.DeepCopy()
 	next.Spec = *wanted.Spec.DeepCopy()
 	maps.Copy(next.Labels, wanted.Labels)
-	if maps.Equal(next.Labels, stored.Labels) && render.SameSpec(&next.Spec, &stored.Spec) {
+	// The whole spec is replaced, so one that was undecodable may be written.
+	delete(next.Annotations, protocol.UndecodableKey)
+	protocol.Annotate(&next.ObjectMeta, dropin.ObjectsKey, wanted.Annotations[dropin.ObjectsKey])
+	if maps.Equal(next.Labels, stored.Labels) && maps.Equal(next.Annotations, stored.Annotations) && render.SameSpec(&next.Spec, &stored.Spec) {
 		return nil
 	}
 	return writer.Update(ctx, next)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/nodetend/nodetend/internal/dropin"
 	"github.com/nodetend/nodetend/internal/problem"
+	"github.com/nodetend/nodetend/internal/protocol"
 )
 
 // verdict is what an object's status says, in the original's words.
@@ -59,6 +60,9 @@ func (v verdict) outcome() (string, corev1.ConditionStatus) {
 func (r *reconciler) report(ctx context.Context, in dropin.Inputs, outputs []dropin.Output) (errs []error) {
 	now := metav1.NewTime(r.clock.Now())
 	for _, object := range in.Kubelet {
+		if protocol.Undecodable(object) != "" {
+			continue
+		}
 		v, since := judge(object, object.Spec.MachineConfigPoolSelector, outputs), now
 		kind, holds := v.outcome()
 		if old := object.Status.Conditions; len(old) > 0 && old[0].Status == holds {
@@ -74,6 +78,9 @@ func (r *reconciler) report(ctx context.Context, in dropin.Inputs, outputs []dro
 		}
 	}
 	for _, object := range in.Runtime {
+		if protocol.Undecodable(object) != "" {
+			continue
+		}
 		v, since := judge(object, object.Spec.MachineConfigPoolSelector, outputs), now
 		kind, _ := v.outcome()
 		if old := object.Status.Conditions; len(old) > 0 && string(old[0].Type) == kind {

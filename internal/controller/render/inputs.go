@@ -2,6 +2,7 @@ package render
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 
@@ -10,6 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/nodetend/nodetend/api/v1alpha1"
+	"github.com/nodetend/nodetend/internal/controller/filesource"
 	"github.com/nodetend/nodetend/internal/controller/kubeletconfig"
 	"github.com/nodetend/nodetend/internal/dropin"
 	"github.com/nodetend/nodetend/internal/problem"
@@ -29,24 +32,36 @@ type outcome struct {
 	warned map[string]bool
 }
 
-// render generates drop-ins afresh and does not wait for their MachineConfigs, so no render sees half of a change.
-func (r *reconciler) render(ctx context.Context, pool *mcfgv1.MachineConfigPool) (*outcome, error) {
+// read leaves out the MachineConfigs of FileSources that are gone. They are about to be removed, and if their CRD
+// was deleted, a render that still had them would vouch for the new CRD.
+func (r *reconciler) read(ctx context.Context) (dropin.Inputs, error) {
+	var sources v1alpha1.FileSourceList
 	cluster, err := kubeletconfig.Read(ctx, r.client)
-	if err != nil {
-		return nil, err
+	if err := errors.Join(err, r.client.List(ctx, &sources, client.UnsafeDisableDeepCopy)); err != nil {
+		return cluster, err
 	}
+	cluster.MachineConfigs = slices.DeleteFunc(cluster.MachineConfigs, func(mc *mcfgv1.MachineConfig) bool {
+		from := filesource.Of(mc)
+		return from != "" && !slices.ContainsFunc(sources.Items, func(fs v1alpha1.FileSource) bool { return fs.Name == from })
+	})
+	return cluster, nil
+}
+
+// render generates drop-ins afresh and does not wait for their MachineConfigs, so no render sees half of a change.
+func (r *reconciler) render(pool *mcfgv1.MachineConfigPool, cluster dropin.Inputs) *outcome {
 	maps.DeleteFunc(r.renders, func(name string, _ *outcome) bool {
 		return !slices.ContainsFunc(cluster.Pools, func(p *mcfgv1.MachineConfigPool) bool { return p.Name == name })
 	})
 	all, outputs := cluster.Expand()
 	selected, problems := render.Select(pool, all)
+	problems = append(problems, render.Undecodable(pool, selected)...)
 	for _, output := range outputs {
 		if slices.Contains(selected, output.Config) {
 			problems = append(problems, output.Problems.Only(problem.Error)...)
 		}
 	}
 	if len(problems) > 0 {
-		return &outcome{failure: problems.Summary()}, nil
+		return &outcome{failure: problems.Summary()}
 	}
 	inputs := make(map[string]string, len(selected))
 	for _, mc := range selected {
@@ -56,13 +71,13 @@ func (r *reconciler) render(ctx context.Context, pool *mcfgv1.MachineConfigPool)
 	}
 	last := r.renders[pool.Name]
 	if last != nil && maps.Equal(last.inputs, inputs) {
-		return last, nil
+		return last
 	}
 	result := render.ForPool(pool, selected, render.Options{})
 	next := &outcome{inputs: inputs, config: result.Config, sources: result.Sources, failure: result.Problems.Only(problem.Error).Summary()}
 	next.warned = r.warn(result.Problems.Only(problem.Warning), last)
 	r.renders[pool.Name] = next
-	return next, nil
+	return next
 }
 
 // warn gives each MachineConfig one event for its new warnings.

@@ -1,14 +1,17 @@
-// Package render keeps each pool's rendered config, its spec.configuration and its RenderDegraded condition.
+// Package render keeps each pool's rendered config, its spec.configuration, the backup of that, and its RenderDegraded condition.
 package render
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/events"
@@ -22,7 +25,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/nodetend/nodetend/api/v1alpha1"
 	"github.com/nodetend/nodetend/internal/controller/whole"
+	"github.com/nodetend/nodetend/internal/hold"
 	"github.com/nodetend/nodetend/internal/protocol"
 	"github.com/nodetend/nodetend/internal/render"
 	"github.com/nodetend/nodetend/internal/rollout"
@@ -32,6 +37,7 @@ import (
 // +kubebuilder:rbac:groups=machineconfiguration.openshift.io,resources=machineconfigpools,verbs=get;list;watch;patch
 // +kubebuilder:rbac:groups=machineconfiguration.openshift.io,resources=machineconfigpools/status,verbs=patch
 // +kubebuilder:rbac:groups=machineconfiguration.openshift.io,resources=kubeletconfigs;containerruntimeconfigs,verbs=get;list;watch
+// +kubebuilder:rbac:groups=nodetend.io,resources=filesources,verbs=get;list;watch
 
 type reconciler struct {
 	client client.Client
@@ -40,17 +46,19 @@ type reconciler struct {
 	clock  clock.PassiveClock
 	burst  burst
 	// renders holds each pool's latest render. Only the one worker touches it.
-	renders map[string]*outcome
+	renders  map[string]*outcome
+	settling map[string]settling
 }
 
 // Setup adds the controller to a manager.
 func Setup(mgr ctrl.Manager) error {
 	r := &reconciler{
-		client:  mgr.GetClient(),
-		live:    mgr.GetAPIReader(),
-		events:  mgr.GetEventRecorder("nodetend-controller"),
-		clock:   clock.RealClock{},
-		renders: map[string]*outcome{},
+		client:   mgr.GetClient(),
+		live:     mgr.GetAPIReader(),
+		events:   mgr.GetEventRecorder("nodetend-controller"),
+		clock:    clock.RealClock{},
+		renders:  map[string]*outcome{},
+		settling: map[string]settling{},
 	}
 	pools := handler.EnqueueRequestsFromMapFunc(r.affectedPools)
 	edits := builder.WithPredicates(predicate.Or[client.Object](predicate.GenerationChangedPredicate{}, predicate.LabelChangedPredicate{}))
@@ -59,6 +67,7 @@ func Setup(mgr ctrl.Manager) error {
 		Watches(&mcfgv1.MachineConfig{}, pools).
 		Watches(&mcfgv1.KubeletConfig{}, pools, edits).
 		Watches(&mcfgv1.ContainerRuntimeConfig{}, pools, edits).
+		Watches(&v1alpha1.FileSource{}, pools, edits).
 		Complete(r)
 }
 
@@ -100,102 +109,60 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	}
 	// A rollout writes the pool's status often, so after losing to one the cache is not waited for.
 	reader := client.Reader(r.client)
+	var again time.Duration
 	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		var pool mcfgv1.MachineConfigPool
 		err := reader.Get(ctx, request.NamespacedName, &pool)
-		if reader = r.live; err != nil || pool.DeletionTimestamp != nil {
+		if reader = r.live; err != nil || pool.DeletionTimestamp != nil || protocol.Undecodable(&pool) != "" {
 			return client.IgnoreNotFound(err)
 		}
-		return r.sync(ctx, &pool)
+		again, err = r.sync(ctx, &pool)
+		return err
 	})
 	if apierrors.IsConflict(err) {
 		return reconcile.Result{RequeueAfter: quiet}, nil
+	} else if err != nil {
+		return reconcile.Result{}, err
 	}
-	return reconcile.Result{}, err
+	return reconcile.Result{RequeueAfter: again}, nil
 }
 
-// sync leaves the old target in place when there is no new one.
-func (r *reconciler) sync(ctx context.Context, pool *mcfgv1.MachineConfigPool) error {
-	result, err := r.render(ctx, pool)
+// sync gives how soon the pool must be looked at again, or 0.
+func (r *reconciler) sync(ctx context.Context, pool *mcfgv1.MachineConfigPool) (time.Duration, error) {
+	cluster, err := r.read(ctx)
 	if err != nil {
-		return err
+		return 0, err
 	}
-	var (
-		target  *mcfgv1.MachineConfigPoolStatusConfiguration
-		failure = result.failure
-		// fault is a failure that trying again may cure.
-		fault error
-	)
-	if pin := pool.Annotations[protocol.PinnedConfigKey]; pin != "" && (result.config == nil || pin != result.config.Name) {
-		var refusal string
-		if target, refusal, err = r.pinned(ctx, pool, pin); err != nil {
-			return err
-		} else if refusal != "" {
-			failure = refusal
-		}
-	} else if result.config != nil {
-		if fault = r.store(ctx, pool, result.config); apierrors.IsConflict(fault) {
-			return fault
-		} else if fault != nil {
-			failure = fmt.Sprintf("could not store %s: %s", result.config.Name, protocol.Clip(fault.Error(), 1000))
-		} else {
-			target = configuration(result.config.Name, result.sources)
+	c, err := r.choose(ctx, pool, cluster.MachineConfigs, r.render(pool, cluster))
+	if err != nil {
+		return 0, err
+	}
+	if !equality.Semantic.DeepEqual(pool, c.next) {
+		if err := r.client.Patch(ctx, c.next, client.MergeFromWithOptions(pool, client.MergeFromWithOptimisticLock{})); err != nil {
+			return 0, fmt.Errorf("point pool %s at %s: %w", pool.Name, c.next.Spec.Configuration.Name, err)
 		}
 	}
-	if err := r.point(ctx, pool, target); err != nil {
-		return err
+	if was := hold.Recorded(pool); was != nil && was.Config == c.next.Spec.Configuration.Name {
+		r.events.Eventf(pool, nil, corev1.EventTypeNormal, "HoldConfirmed", "Render", "%s was confirmed, and is the target", was.Config)
 	}
-	return errors.Join(r.report(ctx, pool, failure), fault)
-}
-
-// pinned gives the target for a pool whose owner has pinned a config, or says why there is none.
-func (r *reconciler) pinned(ctx context.Context, pool *mcfgv1.MachineConfigPool, name string) (*mcfgv1.MachineConfigPoolStatusConfiguration, string, error) {
-	refuse := func(why string) string {
-		return fmt.Sprintf("the annotation %s names %.300q, which %s; name one of this pool's rendered configs, or remove the annotation",
-			protocol.PinnedConfigKey, name, why)
+	err = errors.Join(r.report(ctx, c), c.fault)
+	if c.target != nil {
+		err = errors.Join(err, r.backUp(ctx, c.next, c.target))
 	}
-	if owner, _ := render.PoolOf(&metav1.ObjectMeta{Name: name}); owner != pool.Name {
-		return nil, refuse("was not rendered for this pool"), nil
-	}
-	switch err := r.client.Get(ctx, client.ObjectKey{Name: name}, &mcfgv1.MachineConfig{}, client.UnsafeDisableDeepCopy); {
-	case apierrors.IsNotFound(err):
-		return nil, refuse("does not exist"), nil
-	case err != nil:
-		return nil, "", err
-	case name == pool.Spec.Configuration.Name:
-		return &pool.Spec.Configuration, "", nil
-	}
-	return configuration(name, nil), "", nil
-}
-
-func configuration(name string, sources []string) *mcfgv1.MachineConfigPoolStatusConfiguration {
-	c := &mcfgv1.MachineConfigPoolStatusConfiguration{ObjectReference: corev1.ObjectReference{Name: name}}
-	for _, source := range sources {
-		c.Source = append(c.Source, corev1.ObjectReference{APIVersion: mcfgv1.GroupVersion.String(), Kind: "MachineConfig", Name: source})
-	}
-	return c
-}
-
-func (r *reconciler) point(ctx context.Context, pool *mcfgv1.MachineConfigPool, target *mcfgv1.MachineConfigPoolStatusConfiguration) error {
-	before := pool.DeepCopy()
-	if target == nil || (target.Name == before.Spec.Configuration.Name && slices.Equal(target.Source, before.Spec.Configuration.Source)) {
-		return nil
-	}
-	pool.Spec.Configuration = *target
-	if err := r.client.Patch(ctx, pool, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); err != nil {
-		return fmt.Errorf("point pool %s at %s: %w", pool.Name, target.Name, err)
-	}
-	return nil
+	return max(0, c.wait), err
 }
 
 // report writes RenderDegraded and nothing else of the status. The lock keeps the other conditions whole.
-func (r *reconciler) report(ctx context.Context, pool *mcfgv1.MachineConfigPool, failure string) error {
+func (r *reconciler) report(ctx context.Context, c *choice) error {
+	pool := c.next
 	before, old := pool.DeepCopy(), degraded(pool)
 	next := mcfgv1.MachineConfigPoolCondition{
 		Type: mcfgv1.MachineConfigPoolRenderDegraded, Status: corev1.ConditionFalse, LastTransitionTime: old.LastTransitionTime,
 	}
-	if failure != "" {
-		next.Status, next.Message = corev1.ConditionTrue, fmt.Sprintf("Failed to render configuration for pool %s: %s", pool.Name, failure)
+	if c.failure != "" {
+		next.Status, next.Message = corev1.ConditionTrue, fmt.Sprintf("Failed to render configuration for pool %s: %s", pool.Name, c.failure)
+	} else if c.held != nil {
+		next.Status, next.Reason, next.Message = corev1.ConditionTrue, hold.Reason, c.held.Message(pool.Name)
 	}
 	if next == old {
 		return nil
@@ -208,8 +175,8 @@ func (r *reconciler) report(ctx context.Context, pool *mcfgv1.MachineConfigPool,
 	if err := r.client.Status().Patch(ctx, pool, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); err != nil {
 		return fmt.Errorf("set RenderDegraded on pool %s: %w", pool.Name, err)
 	}
-	if failure != "" {
-		r.events.Eventf(pool, nil, corev1.EventTypeWarning, string(next.Type), "Render", "%s", protocol.Note(next.Message))
+	if next.Status == corev1.ConditionTrue {
+		r.events.Eventf(pool, nil, corev1.EventTypeWarning, cmp.Or(next.Reason, string(next.Type)), "Render", "%s", protocol.Note(next.Message))
 	}
 	return nil
 }

@@ -14,12 +14,17 @@ import (
 	"github.com/nodetend/nodetend/internal/render"
 )
 
-// store creates a rendered config, or mends one that someone has edited.
-func (r *reconciler) store(ctx context.Context, pool *mcfgv1.MachineConfigPool, rendered *mcfgv1.MachineConfig) error {
-	// `oc adm prune` takes a config's pool from its owner. The reference is dropped once the pool is being deleted.
-	owners := []metav1.OwnerReference{{
+// ownedBy makes a pool the owner. `oc adm prune` takes a config's pool from that. A config's reference is dropped
+// once the pool is being deleted.
+func ownedBy(pool *mcfgv1.MachineConfigPool) []metav1.OwnerReference {
+	return []metav1.OwnerReference{{
 		APIVersion: mcfgv1.GroupVersion.String(), Kind: "MachineConfigPool", Name: pool.Name, UID: pool.UID, Controller: new(true),
 	}}
+}
+
+// store creates a rendered config, or mends one that someone has edited.
+func (r *reconciler) store(ctx context.Context, pool *mcfgv1.MachineConfigPool, rendered *mcfgv1.MachineConfig) error {
+	owners := ownedBy(pool)
 	key, stored := client.ObjectKeyFromObject(rendered), &mcfgv1.MachineConfig{}
 	err := r.client.Get(ctx, key, stored)
 	if apierrors.IsNotFound(err) {
@@ -41,6 +46,7 @@ func (r *reconciler) store(ctx context.Context, pool *mcfgv1.MachineConfigPool, 
 		return nil
 	}
 	stored.Spec, stored.OwnerReferences = *rendered.Spec.DeepCopy(), owners
+	delete(stored.Annotations, protocol.UndecodableKey) // The whole spec has been replaced.
 	for key, value := range rendered.Annotations {
 		protocol.Annotate(&stored.ObjectMeta, key, value)
 	}

@@ -27,6 +27,7 @@ import (
 
 	"github.com/nodetend/nodetend/api/v1alpha1"
 	"github.com/nodetend/nodetend/internal/controller/whole"
+	"github.com/nodetend/nodetend/internal/membership"
 	"github.com/nodetend/nodetend/internal/protocol"
 	"github.com/nodetend/nodetend/internal/render"
 )
@@ -63,7 +64,7 @@ func Setup(mgr ctrl.Manager) error {
 	}
 	poolChanged := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
 		before, after := e.ObjectOld.(*mcfgv1.MachineConfigPool), e.ObjectNew.(*mcfgv1.MachineConfigPool)
-		return poolUses(before) != poolUses(after) || after.DeletionTimestamp != nil
+		return poolUses(before) != poolUses(after) || protocol.Undecodable(before) != protocol.Undecodable(after) || after.DeletionTimestamp != nil
 	}}
 	nodeChanged := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
 		before, after := e.ObjectOld.GetAnnotations(), e.ObjectNew.GetAnnotations()
@@ -86,8 +87,9 @@ func markable(mc client.Object) bool {
 // pass is one look at the cluster.
 type pass struct {
 	*reconciler
-	now   time.Time
-	pools []mcfgv1.MachineConfigPool
+	now      time.Time
+	pools    []mcfgv1.MachineConfigPool
+	policies []v1alpha1.PoolPolicy
 	// again is how soon something that was put off falls due, or 0.
 	again time.Duration
 }
@@ -97,13 +99,18 @@ func (p *pass) wakeIn(wait time.Duration) { p.again = min(cmp.Or(p.again, wait),
 // Reconcile marks and collects.
 func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
 	var (
-		configs mcfgv1.MachineConfigList
-		pools   mcfgv1.MachineConfigPoolList
+		configs  mcfgv1.MachineConfigList
+		pools    mcfgv1.MachineConfigPoolList
+		policies v1alpha1.PoolPolicyList
 	)
-	if err := errors.Join(r.client.List(ctx, &configs, client.UnsafeDisableDeepCopy), r.client.List(ctx, &pools, client.UnsafeDisableDeepCopy)); err != nil {
+	if err := errors.Join(
+		r.client.List(ctx, &configs, client.UnsafeDisableDeepCopy),
+		r.client.List(ctx, &pools, client.UnsafeDisableDeepCopy),
+		r.client.List(ctx, &policies, client.UnsafeDisableDeepCopy),
+	); err != nil {
 		return reconcile.Result{}, err
 	}
-	p := pass{reconciler: r, now: r.clock.Now(), pools: pools.Items}
+	p := pass{reconciler: r, now: r.clock.Now(), pools: pools.Items, policies: policies.Items}
 	maps.DeleteFunc(r.written, func(_ string, at time.Time) bool { return p.now.Sub(at) >= rewordPause })
 	var errs []error
 	unused := map[string][]*mcfgv1.MachineConfig{}
@@ -136,6 +143,10 @@ func (p *pass) mark(ctx context.Context, mc *mcfgv1.MachineConfig) (idle bool, e
 		}
 	}
 	marked := mc.Annotations[protocol.InUseKey]
+	// An undecodable pool's target is unknown, so what was in use stays so.
+	if of, _ := render.PoolOf(mc); marked != "" && p.pool(of) != nil && protocol.Undecodable(p.pool(of)) != "" {
+		return false, nil
+	}
 	before := &metav1.PartialObjectMetadata{ObjectMeta: mc.ObjectMeta}
 	before.SetGroupVersionKind(mcfgv1.GroupVersion.WithKind("MachineConfig"))
 	after := before.DeepCopy()
@@ -174,11 +185,12 @@ func (p *pass) pool(name string) *mcfgv1.MachineConfigPool {
 
 // collect deletes all but the most recently used of a pool's unused configs.
 func (p *pass) collect(ctx context.Context, pool string, unused []*mcfgv1.MachineConfig) error {
-	var policy v1alpha1.PoolPolicy
-	if err := p.client.Get(ctx, client.ObjectKey{Name: pool}, &policy); client.IgnoreNotFound(err) != nil {
-		return err
+	keep := defaultKeep
+	if policy := membership.PolicyOf(pool, p.policies); policy != nil && protocol.Undecodable(policy) != "" {
+		return nil
+	} else if policy != nil {
+		keep = int(ptr.Deref(policy.Spec.KeepConfigs, defaultKeep))
 	}
-	keep := int(ptr.Deref(policy.Spec.KeepConfigs, defaultKeep))
 	if p.pool(pool) == nil {
 		// Another operator's configs, for a pool that nodetend has never seen, are not ours to delete.
 		keep = 0
