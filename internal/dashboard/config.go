@@ -46,6 +46,10 @@ func (v *view) config(name, against string) *configDetail {
 		return d
 	}
 	d.Created = mc.CreationTimestamp.Time
+	if why := protocol.Undecodable(mc); why != "" {
+		d.Problem = doctor.Plain("Its paths are not known: " + why + ".")
+		return d
+	}
 	var err error
 	if d.Parts, err = c.Parts(mc); err != nil {
 		d.Problem = doctor.Plain("Its paths are not known: " + err.Error() + ".")

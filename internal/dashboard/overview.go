@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodetend/nodetend/internal/doctor"
+	"github.com/nodetend/nodetend/internal/protocol"
 	"github.com/nodetend/nodetend/internal/rollout"
 	"github.com/nodetend/nodetend/internal/snapshot"
 )
@@ -107,6 +108,9 @@ func summarisePool(c *doctor.Cluster, name string) pool {
 	p := pool{Name: name, States: []string{}, Waits: []string{}, Nodes: []cell{}}
 	if object := c.Pool(name); object != nil {
 		p.Target, p.Reached = object.Spec.Configuration.Name, object.Status.Configuration.Name
+		if why := protocol.Undecodable(object); why != "" {
+			p.States, p.Waits = append(p.States, "Unreadable"), append(p.Waits, doctor.Plain(why))
+		}
 		if object.Spec.Paused {
 			p.States = append(p.States, "Paused")
 		}

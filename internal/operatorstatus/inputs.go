@@ -15,6 +15,7 @@ import (
 
 	"github.com/nodetend/nodetend/api/v1alpha1"
 	"github.com/nodetend/nodetend/internal/machinestate"
+	"github.com/nodetend/nodetend/internal/protocol"
 	"github.com/nodetend/nodetend/internal/refcheck"
 	"github.com/nodetend/nodetend/internal/rollout"
 )
@@ -31,6 +32,9 @@ func Pools(pools []mcfgv1.MachineConfigPool) []Input {
 			if c := rollout.FindCondition(pool.Status, kind); c.Status == corev1.ConditionTrue {
 				in.Faults = append(in.Faults, fmt.Sprintf("pool %s: %s", pool.Name, cmp.Or(text, c.Message, c.Reason)))
 			}
+		}
+		if protocol.Undecodable(&pool) != "" {
+			upgrade.Faults = append(upgrade.Faults, fmt.Sprintf("pool %s: it cannot be read; resolve that before upgrading", pool.Name))
 		}
 		note(&render, mcfgv1.MachineConfigPoolRenderDegraded, "")
 		note(&nodes, mcfgv1.MachineConfigPoolNodeDegraded, "")
@@ -58,7 +62,9 @@ func Summaries(pools []mcfgv1.MachineConfigPool) map[string]string {
 			return c, c.Status == corev1.ConditionTrue
 		}
 		line := "<unknown>"
-		if c, ok := find(mcfgv1.MachineConfigPoolRenderDegraded); ok {
+		if why := protocol.Undecodable(&pool); why != "" {
+			line = "pool stands still because " + why
+		} else if c, ok := find(mcfgv1.MachineConfigPoolRenderDegraded); ok {
 			line = fmt.Sprintf("pool is degraded because rendering fails with %q: %q", c.Reason, c.Message)
 		} else if c, ok := find(mcfgv1.MachineConfigPoolNodeDegraded); ok {
 			line = fmt.Sprintf("pool is degraded because nodes fail with %q: %q", c.Reason, c.Message)

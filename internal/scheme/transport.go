@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"path"
 	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 
 	"github.com/nodetend/nodetend/internal/protocol"
@@ -19,6 +21,16 @@ import (
 var customPaths = []string{
 	"/apis/nodetend.io/", "/apis/machineconfiguration.openshift.io/", "/apis/machine.openshift.io/", "/apis/operator.openshift.io/",
 	"/apis/config.openshift.io/v1/clusteroperators", "/apis/config.openshift.io/v1/clusterversions",
+}
+
+// Isolates reports whether objects of a resource can have stand-ins.
+func Isolates(resource schema.GroupVersionResource) bool {
+	return isCustom(path.Join("/apis", resource.Group, resource.Version, resource.Resource))
+}
+
+// isCustom allows for a proxy's prefix before the path.
+func isCustom(address string) bool {
+	return slices.ContainsFunc(customPaths, func(custom string) bool { return strings.Contains(address, custom) })
 }
 
 // IsolateUndecodable makes every client and cache of config deliver a custom resource that does not fit its Go type
@@ -41,8 +53,7 @@ type isolating struct{ next http.RoundTripper }
 func (i isolating) WrappedRoundTripper() http.RoundTripper { return i.next }
 
 func (i isolating) RoundTrip(request *http.Request) (*http.Response, error) {
-	// A proxy may put a prefix before the path.
-	if !slices.ContainsFunc(customPaths, func(path string) bool { return strings.Contains(request.URL.Path, path) }) {
+	if !isCustom(request.URL.Path) {
 		return i.next.RoundTrip(request)
 	}
 	if err := refuseStandIn(request); err != nil {

@@ -36,7 +36,7 @@ func decodable(text []byte) []byte {
 		items []json.RawMessage
 	)
 	if !strings.HasSuffix(head.Kind, "List") {
-		return standIn(head, text)
+		return StandIn(head, text)
 	} else if json.Unmarshal(text, &list) != nil || json.Unmarshal(list["items"], &items) != nil {
 		return text
 	}
@@ -47,8 +47,8 @@ func decodable(text []byte) []byte {
 	return encode(list)
 }
 
-// standIn is the object's metadata alone, marked with what is wrong.
-func standIn(head metav1.TypeMeta, text []byte) []byte {
+// StandIn turns the JSON of an object that does not fit its Go type into its metadata alone, marked with what is wrong.
+func StandIn(head metav1.TypeMeta, text []byte) []byte {
 	var (
 		object metav1.PartialObjectMetadata
 		tree   any

@@ -122,6 +122,11 @@ func (h *held) parse(k *kind) (object client.Object, err error) {
 		object = k.fresh()
 		err = decode(h, object)
 	}
+	if err != nil {
+		if marked := h.standIn(k, err); marked != nil {
+			object, err = marked, nil
+		}
+	}
 	object.SetName(cmp.Or(object.GetName(), h.Metadata.Name))
 	object.SetNamespace(h.Metadata.Namespace)
 	slim(object)

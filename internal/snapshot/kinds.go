@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 
 	configv1 "github.com/openshift/api/config/v1"
@@ -23,9 +24,10 @@ import (
 type kind struct {
 	schema.GroupVersionKind
 	plural string
-	// fresh and store are nil for the kinds that matter only as the two ends of a reference.
+	// fresh, store and each are nil for the kinds that matter only as the two ends of a reference.
 	fresh func() client.Object
 	store func(*Snapshot, []client.Object)
+	each  func(*Snapshot) iter.Seq[client.Object]
 }
 
 func listed[T any, P interface {
@@ -45,6 +47,15 @@ func listed[T any, P interface {
 				items[i] = *object.(P)
 			}
 			*list(s) = items
+		},
+		each: func(s *Snapshot) iter.Seq[client.Object] {
+			return func(yield func(client.Object) bool) {
+				for i := range *list(s) {
+					if !yield(P(&(*list(s))[i])) {
+						return
+					}
+				}
+			}
 		},
 	}
 }

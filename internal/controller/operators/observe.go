@@ -93,7 +93,7 @@ func (r *reconciler) agentsBehind(ctx context.Context) ([]string, error) {
 func (r *reconciler) disruptionPolicy(ctx context.Context) (operatorstatus.Input, error) {
 	in := operatorstatus.Input{Name: "DisruptionPolicy", Target: configv1.OperatorDegraded, Reason: "Invalid"}
 	read := &operatorv1.MachineConfiguration{}
-	if err := r.client.Get(ctx, client.ObjectKey{Name: "cluster"}, read); err != nil {
+	if err := r.client.Get(ctx, client.ObjectKey{Name: "cluster"}, read); err != nil || protocol.Undecodable(read) != "" {
 		return in, client.IgnoreNotFound(err)
 	}
 	policy, err := change.NewPolicy(read.Spec.NodeDisruptionPolicy)

@@ -4,6 +4,7 @@ package operators
 import (
 	"context"
 	"fmt"
+	"reflect"
 	"time"
 
 	configv1 "github.com/openshift/api/config/v1"
@@ -58,6 +59,7 @@ type reconciler struct {
 	metrics    *collector
 	references *references
 	folders    map[string]*operatorstatus.Folder
+	unread     map[string]*undecodable
 }
 
 // Setup adds the controller to a manager.
@@ -74,6 +76,7 @@ func Setup(mgr ctrl.Manager, options Options) error {
 		metrics:    &collector{},
 		references: &references{reader: mgr.GetAPIReader(), metadata: names, watches: map[place]watch{}},
 		folders:    map[string]*operatorstatus.Folder{MachineConfig: {Inertia: options.Inertia}, MachineAPI: {Inertia: options.Inertia}},
+		unread:     map[string]*undecodable{MachineConfig: newUndecodable(MachineConfig), MachineAPI: newUndecodable(MachineAPI)},
 	}
 	if err := metrics.Registry.Register(r.metrics); err != nil {
 		return err
@@ -96,8 +99,18 @@ func Setup(mgr ctrl.Manager, options Options) error {
 		on(&v1alpha1.FileSource{}, MachineConfig),
 		on(&operatorv1.MachineConfiguration{}, MachineConfig),
 	}
+	decoded := map[string][]client.Object{MachineConfig: {
+		&mcfgv1.MachineConfigPool{}, &mcfgv1.MachineConfig{}, &mcfgv1.MachineConfigNode{}, &mcfgv1.KubeletConfig{}, &mcfgv1.ContainerRuntimeConfig{},
+		&operatorv1.MachineConfiguration{}, &v1alpha1.PoolPolicy{}, &v1alpha1.ClusterPolicy{}, &v1alpha1.FileSource{},
+	}}
 	if options.Machines {
 		sources = append(sources, on(&machinev1.Machine{}, MachineAPI))
+		decoded[MachineAPI] = []client.Object{&machinev1.Machine{}, &machinev1.MachineSet{}, &machinev1.MachineHealthCheck{}}
+	}
+	for operator, kinds := range decoded {
+		for _, kind := range kinds {
+			sources = append(sources, source.TypedKind(mgr.GetCache(), kind, r.unread[operator].handler(reflect.TypeOf(kind).Elem().Name())))
+		}
 	}
 	for _, s := range sources {
 		if err := c.Watch(s); err != nil {

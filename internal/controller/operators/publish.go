@@ -41,6 +41,7 @@ func (r *reconciler) publish(ctx context.Context, name string, observe observer)
 	if err != nil {
 		return 0, err
 	}
+	delete(operator.Annotations, protocol.UndecodableKey) // Only its status can be at fault, and that is replaced whole.
 	before := operator.Status
 	o, err := observe(ctx, versionOf(before))
 	if err != nil {
@@ -65,7 +66,7 @@ func (r *reconciler) status(name string, before configv1.ClusterOperatorStatus, 
 	status := configv1.ClusterOperatorStatus{RelatedObjects: o.related}
 	running := operatorstatus.Input{Name: "Controller", Target: configv1.OperatorAvailable, Fine: "Cluster has deployed nodetend " + r.Version}
 	var wake time.Duration
-	status.Conditions, wake = r.folders[name].Fold(before.Conditions, append(o.inputs, running), r.Clock.Now())
+	status.Conditions, wake = r.folders[name].Fold(before.Conditions, append(o.inputs, r.unread[name].input(), running), r.Clock.Now())
 	if o.version != "" {
 		status.Versions = []configv1.OperandVersion{{Name: operand, Version: o.version}}
 	}

@@ -7,6 +7,7 @@ const tones = {
 };
 const stateTones = {
   Updated: "updated", Updating: "working", Paused: "blocked", Blocked: "blocked", Halted: "degraded", Degraded: "degraded", RenderDegraded: "degraded",
+  Unreadable: "degraded",
 };
 const trouble = new Set(["blocked", "degraded", "down"]);
 

@@ -38,6 +38,8 @@ type catalog struct {
 	certificate *tls.Certificate
 	issued      time.Time
 	pools       map[string]shelf
+	// unread says why pools cannot be decoded.
+	unread map[string]string
 }
 
 // shelf is what one pool's hosts get. Where there is no offer, its error says why.
@@ -158,7 +160,7 @@ func (k *keeper) refresh(ctx context.Context) (err error) {
 	if old == nil {
 		old = &catalog{}
 	}
-	next := &catalog{certificate: old.certificate, issued: old.issued, pools: map[string]shelf{}}
+	next := &catalog{certificate: old.certificate, issued: old.issued, pools: map[string]shelf{}, unread: map[string]string{}}
 	if next.trust, err = k.currentTrust(ctx); err != nil {
 		return err
 	}
@@ -174,6 +176,12 @@ func (k *keeper) refresh(ctx context.Context) (err error) {
 	}
 	for _, pool := range pools.Items {
 		name, kept := pool.Annotations[protocol.JoiningConfigKey], old.pools[pool.Name]
+		// All that is served follows from a pool's metadata, so hosts still join one that cannot be read.
+		if why := protocol.Undecodable(&pool); why != "" {
+			if next.unread[pool.Name] = why; old.unread[pool.Name] != why {
+				k.Log.Warn("a pool cannot be read; serving the last config that passed its canary", "pool", pool.Name, "error", why)
+			}
+		}
 		switch {
 		case pool.DeletionTimestamp != nil:
 		case name == "":
@@ -192,7 +200,11 @@ func (k *keeper) refresh(ctx context.Context) (err error) {
 
 func (k *keeper) stock(ctx context.Context, name string, kubeconfig firstboot.Kubeconfig) (s shelf) {
 	var rendered mcfgv1.MachineConfig
-	if err := k.api.Get(ctx, client.ObjectKey{Name: name}, &rendered); err != nil {
+	err := k.api.Get(ctx, client.ObjectKey{Name: name}, &rendered)
+	if why := protocol.Undecodable(&rendered); why != "" {
+		err = fmt.Errorf("MachineConfig %s: %s", name, why)
+	}
+	if err != nil {
 		return shelf{privateErr: err, publicErr: err}
 	}
 	s.private, s.privateErr = firstboot.PrivateOffer(&rendered, func(name string) ([]byte, error) {
