@@ -86,7 +86,7 @@ func TestItAnswersOnlyToItsOwnNamesAndOnlyReads(t *testing.T) {
 	s := New("dash.example.com", "proxy.example.com:8443")
 	publish(t, s, midRollout(t, 12, 3), nil)
 	ask := func(method, host, path string) *httptest.ResponseRecorder {
-		request, response := httptest.NewRequest(method, path, nil), httptest.NewRecorder()
+		request, response := httptest.NewRequest(method, s.Path()+path[1:], nil), httptest.NewRecorder()
 		request.Host = host
 		s.ServeHTTP(response, request)
 		return response
@@ -117,7 +117,7 @@ func TestInChromium(t *testing.T) {
 	open := func(t *testing.T, c *doctor.Cluster) tab {
 		b := tab{t, browser.ctx}
 		publish(t, s, c, nil)
-		b.do(chromedp.Navigate("about:blank"), chromedp.Navigate(server.URL))
+		b.do(chromedp.Navigate("about:blank"), chromedp.Navigate(server.URL+s.Path()))
 		b.await(fmt.Sprintf(`$$(".cell").length === %d`, len(c.Members)))
 		return b
 	}
@@ -134,8 +134,13 @@ func TestInChromium(t *testing.T) {
 		b.readable("hostile")
 		b.press("f")
 		b.await(`$$("#findings article").length > 0 && ` + inert)
-		b.do(chromedp.Navigate("about:blank"), chromedp.Navigate(server.URL+"/#config=70-odd"))
+		b.do(chromedp.Navigate("about:blank"), chromedp.Navigate(server.URL+s.Path()+"#config=70-odd"))
 		b.await(`text("#panel table").includes("<script>") && ` + inert)
+	})
+	t.Run("the token", func(t *testing.T) { keepsItsToken(open(t, midRollout(t, 12, 3)), server.URL, s) })
+	t.Run("an undecodable pool", func(t *testing.T) {
+		b := open(t, midRollout(t, 12, 3, `{"kind":"MachineConfigPool","metadata":{"name":"odd"},"spec":{"maxUnavailable":9999999999}}`))
+		b.await(`text("#pools").includes("UNREADABLE") && text("#pools").includes("spec.maxUnavailable is 9999999999")`)
 	})
 	t.Run("doctor's own page", func(t *testing.T) {
 		b := tab{t, browser.ctx}

@@ -4,6 +4,8 @@ package dashboard
 
 import (
 	"bytes"
+	"crypto/rand"
+	"crypto/subtle"
 	"embed"
 	"encoding/json"
 	"fmt"
@@ -25,8 +27,10 @@ var assets embed.FS
 const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 
-// Server is an http.Handler. It answers once Publish has been called.
+// Server is an http.Handler. It answers once Publish has been called, and only beneath Path.
 type Server struct {
+	// Token is random, unless it is replaced before the first request.
+	Token   string
 	hosts   []string
 	routes  *http.ServeMux
 	current atomic.Pointer[view]
@@ -44,7 +48,7 @@ type view struct {
 
 // New returns a Server that answers to loopback names, and to the given host names.
 func New(hosts ...string) *Server {
-	s := &Server{hosts: hosts, routes: http.NewServeMux()}
+	s := &Server{Token: rand.Text(), hosts: hosts, routes: http.NewServeMux()}
 	files, _ := fs.Sub(assets, "assets") // The name is valid.
 	s.routes.Handle("GET /", http.FileServerFS(files))
 	s.routes.HandleFunc("GET /findings.css", func(w http.ResponseWriter, _ *http.Request) { send(w, "text/css", []byte(doctor.Styles)) })
@@ -59,6 +63,10 @@ func New(hosts ...string) *Server {
 	})
 	return s
 }
+
+// Path is where the page is. The token is in the path, which the page's relative links carry along.
+// A cookie would not do: browsers send it to every port of the host, and so to other users' servers.
+func (s *Server) Path() string { return "/" + s.Token + "/" }
 
 // Publish shows a cluster. stale says why it may be out of date, or is nil. Calls must not overlap.
 func (s *Server) Publish(c *doctor.Cluster, stale error) error {
@@ -87,14 +95,20 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	header.Set("Cross-Origin-Resource-Policy", "same-origin")
 	header.Set("Referrer-Policy", "no-referrer")
 	header.Set("Cache-Control", "no-store")
+	token, _, beneath := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
 	switch {
 	case !s.answersTo(r.Host):
 		http.Error(w, "This dashboard does not answer to that host name. To allow one, start it with --allow-host.", http.StatusForbidden)
+	case subtle.ConstantTimeCompare([]byte(token), []byte(s.Token)) != 1:
+		http.Error(w, "Open the whole address that 'nodetend dashboard' printed. It ends in a token, which is new at each start.", http.StatusForbidden)
+	case !beneath:
+		header.Set("Location", s.Token+"/") // It is relative, since a proxy may have put a prefix before it.
+		w.WriteHeader(http.StatusFound)
 	case s.current.Load() == nil:
 		header.Set("Refresh", "1")
 		http.Error(w, "Reading the cluster...", http.StatusServiceUnavailable)
 	default:
-		s.routes.ServeHTTP(w, r)
+		http.StripPrefix("/"+s.Token, s.routes).ServeHTTP(w, r)
 	}
 }
 

@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"os"
+	"regexp"
+	"strings"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -24,8 +27,8 @@ func dashboardCommand() *cobra.Command {
 		Long: `Serve a page that shows each pool as a grid of nodes, what each node waits for, what each config changes,
 and doctor's findings. It follows a live cluster, nodetend's or OpenShift's, or shows the dumps that doctor reads.
 
-The page changes nothing, and shows no file contents. It has no login: whoever can reach the address sees what your
-credentials may read, so it listens on loopback unless told otherwise.`,
+The page changes nothing, and shows no file contents. The address that it prints ends in a random token, without
+which nothing is served. Whoever has that address, and can reach it, sees what your credentials may read.`,
 		Example: `  nodetend dashboard
   nodetend dashboard must-gather.tar.gz --listen 127.0.0.1:0`,
 		Args: cobra.ArbitraryArgs,
@@ -33,6 +36,7 @@ credentials may read, so it listens on loopback unless told otherwise.`,
 	kube := kubeflags.Add(cmd)
 	listen := cmd.Flags().String("listen", "127.0.0.1:8780", "the `address` to listen on; port 0 picks a free one")
 	hosts := cmd.Flags().StringArray("allow-host", nil, "answer to this host `name` too, as behind a proxy (repeatable)")
+	tokenFile := cmd.Flags().String("token-file", "", "take the token from this `file`, so that the address outlasts a restart")
 	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
 		listener, err := net.Listen("tcp", *listen)
 		if err != nil {
@@ -41,6 +45,11 @@ credentials may read, so it listens on loopback unless told otherwise.`,
 		defer listener.Close()
 		host, _, _ := net.SplitHostPort(*listen) // Listen has accepted it.
 		page := dashboard.New(append(*hosts, host)...)
+		if *tokenFile != "" {
+			if page.Token, err = readToken(*tokenFile); err != nil {
+				return err
+			}
+		}
 
 		ctx, stop := context.WithCancelCause(cmd.Context())
 		defer stop(nil)
@@ -54,7 +63,7 @@ credentials may read, so it listens on loopback unless told otherwise.`,
 				stop(err)
 			} else if !announced {
 				announced = true
-				announce(cmd, listener.Addr().(*net.TCPAddr))
+				announce(cmd, listener.Addr().(*net.TCPAddr), page.Path())
 			}
 		}
 		if err := feed(ctx, cmd, kube, paths, show); err != nil || cmd.Context().Err() != nil {
@@ -88,14 +97,26 @@ func feed(ctx context.Context, cmd *cobra.Command, kube *kubeflags.Flags, paths 
 	})
 }
 
-func announce(cmd *cobra.Command, address *net.TCPAddr) {
+func readToken(file string) (string, error) {
+	text, err := os.ReadFile(file)
+	if err != nil {
+		return "", fmt.Errorf("--token-file: %w", err)
+	}
+	token := strings.TrimSpace(string(text))
+	if !regexp.MustCompile(`^[\w-]{16,200}$`).MatchString(token) {
+		return "", fmt.Errorf("--token-file %s must hold 16 to 200 letters, digits, dashes or underscores; make one with 'openssl rand -hex 16'", file)
+	}
+	return token, nil
+}
+
+func announce(cmd *cobra.Command, address *net.TCPAddr, path string) {
 	shown := *address
 	if !address.IP.IsLoopback() {
-		cmd.PrintErrln("warning: the dashboard has no login, and other machines can reach this address")
+		cmd.PrintErrln("warning: other machines can reach this address, and its token crosses the network unencrypted")
 	}
 	if address.IP.IsUnspecified() {
 		shown.IP = net.IPv4(127, 0, 0, 1)
 	}
-	fmt.Fprintf(cmd.OutOrStdout(), "http://%s/\n", &shown)
+	fmt.Fprintf(cmd.OutOrStdout(), "http://%s%s\n", &shown, path)
 	cmd.PrintErrln("Serving the dashboard there. Ctrl-C stops it.")
 }

@@ -3,10 +3,11 @@ import { $, h, fill, address, place, plural, utc } from "./dom.js";
 import { cellOf, firstShown, nextInTrouble, showPools } from "./pools.js";
 import { configPanel, heading, nodePanel } from "./panel.js";
 
-let overview, overviewText, changes;
+let overview, overviewText, changes, refused = false;
 
 async function get(path, query) {
   const response = await fetch(`api/${path}?${new URLSearchParams(query)}`);
+  refused = response.status === 403;
   if (response.status === 404) return null;
   if (!response.ok) throw new Error(response.statusText);
   return response.text();
@@ -20,7 +21,9 @@ function showPulse(tone, label, warning) {
   document.body.classList.toggle("stale", Boolean(warning));
 }
 
-const showGone = () => showPulse("degraded", "Disconnected", "nodetend dashboard does not answer. This is the last picture that it sent.");
+const showGone = () => showPulse("degraded", "Disconnected", refused
+  ? "nodetend dashboard was started again, with another token. Open the address that it printed."
+  : "nodetend dashboard does not answer. This is the last picture that it sent.");
 
 async function loadOverview() {
   const text = await get("overview");
@@ -81,7 +84,7 @@ async function refresh() {
       await loadOverview();
       await Promise.all([loadPanel(), place().view === "findings" && loadFindings()]);
     } catch (error) {
-      console.warn(error);
+      if (!refused) console.warn(error);
       showGone();
     }
   }
@@ -116,7 +119,9 @@ function listen() {
   changes.onmessage = refresh;
   changes.onerror = () => {
     showGone();
-    if (changes.readyState === EventSource.CLOSED) setTimeout(listen, 2000);
+    if (changes.readyState !== EventSource.CLOSED) return;
+    refresh(); // Only a fetch learns the status that closed the stream.
+    setTimeout(listen, 2000);
   };
 }
 
