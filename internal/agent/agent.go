@@ -19,6 +19,7 @@ import (
 	"github.com/nodetend/nodetend/internal/drift"
 	"github.com/nodetend/nodetend/internal/host"
 	"github.com/nodetend/nodetend/internal/protocol"
+	"github.com/nodetend/nodetend/internal/rollout/soak"
 )
 
 // Options are what an agent is built from.
@@ -59,6 +60,9 @@ type Agent struct {
 	planned    planned
 	observed   observation
 	setback    setback
+	ordered    sighting
+	// soak is nil until the node is a canary. The report on the Node keeps it across a restart.
+	soak *soak.Tally
 	// unrecorded is a failure that the host could not store, as on a full disk.
 	unrecorded *host.Failure
 	// rebootAsked is when this process asked for a reboot, and gatesBegan when it first checked the present trial.

@@ -55,10 +55,15 @@ func (s *step) failedAt(config string) bool {
 	return f != nil && f.Config == config && (f.Attempt == s.said.Order.Attempt || s.said.Order.Rejected == config)
 }
 
+// hasRejected reports whether the config in place is one that failed here, as after a failure in a canary's soak.
+func (s *step) hasRejected() bool {
+	return s.state.Current != "" && s.said.Order.Rejected == s.state.Current
+}
+
 // settleFailure drops the record of a failure once the controller has seen it, and holds it against the config no more.
 func (s *step) settleFailure() error {
 	f, order := s.failure(), s.said.Order
-	if f == nil || f.Attempt == order.Attempt || f.Config == order.Rejected {
+	if f == nil || f.Attempt == order.Attempt || f.Config == order.Rejected || s.hasRejected() {
 		return nil
 	}
 	s.moved, s.unrecorded = true, nil

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"github.com/nodetend/nodetend/internal/change"
 	"github.com/nodetend/nodetend/internal/drift"
 	"github.com/nodetend/nodetend/internal/host"
+	"github.com/nodetend/nodetend/internal/membership"
 	"github.com/nodetend/nodetend/internal/protocol"
 )
 
@@ -45,6 +47,9 @@ type trial struct {
 	Need  change.Disruption `json:"need"`
 	// Acts is set when more happens than writes.
 	Acts bool `json:"acts,omitempty"`
+	// Back is set on a canary's return from a config that failed in its soak. The gate that failed may go on
+	// failing, so only those that always apply are checked, and nothing is undone.
+	Back bool `json:"back,omitempty"`
 	// Ailment is what was wrong with the node beforehand, and is not held against the config.
 	Ailment string `json:"ailment,omitempty"`
 	// Forces is, for an update that the force file asked for, the generation that it makes.
@@ -100,22 +105,16 @@ func (s *step) saveNotes() error {
 // It stores nothing on a host that the cluster has yet to change.
 func (s *step) followPolicy() error {
 	known := len(s.state.Cluster) > 0
-	var saveErr error
+	var saveErr, unreadable error
 	if s.node != nil && s.said.Pool != "" {
-		policy, policyErr := s.policies.Get(s.said.Pool)
+		policy, policyErr := s.poolPolicy()
 		configuration, err := s.disruption.Get(protocol.MachineConfigurationName)
 		if policyErr != nil || err != nil {
 			s.node = nil // A mirror has broken since look, and wakes the agent for it.
 			return nil
 		}
-		s.notes.Policy, s.notes.Disruption = v1alpha1.PoolPolicySpec{}, operatorv1.NodeDisruptionPolicyConfig{}
-		if policy != nil {
-			s.notes.Policy = policy.Spec
-		}
-		if configuration != nil {
-			s.notes.Disruption = configuration.Spec.NodeDisruptionPolicy
-		}
-		if known || (s.state.Current != "" && !s.notes.Policy.ObserveOnly) {
+		unreadable = s.notes.take(policy, cmp.Or(configuration, &operatorv1.MachineConfiguration{}))
+		if known || (s.state.Current != "" && !s.notes.Policy.ObserveOnly && unreadable == nil) {
 			known, saveErr = true, s.saveNotes()
 		}
 	}
@@ -130,6 +129,31 @@ func (s *step) followPolicy() error {
 		settings.Mode = v1alpha1.DriftReport
 	}
 	s.monitor.Configure(settings)
+	return cmp.Or(unreadable, err)
+}
+
+// poolPolicy is the policy that governs the node's pool, which is an empty one if none does.
+func (s *step) poolPolicy() (*v1alpha1.PoolPolicy, error) {
+	for _, name := range membership.PolicyNames(s.said.Pool) {
+		if policy, err := s.policies.Get(name); policy != nil || err != nil {
+			return policy, err
+		}
+	}
+	return &v1alpha1.PoolPolicy{}, nil
+}
+
+// take copies the cluster's policies. For one that cannot be decoded, what was last known of it stands, since the
+// defaults would drop its safeguards; and the error keeps anything new from beginning.
+func (n *notes) take(policy *v1alpha1.PoolPolicy, configuration *operatorv1.MachineConfiguration) (err error) {
+	if why := protocol.Undecodable(configuration); why != "" {
+		err = fmt.Errorf("MachineConfiguration %s: %s", configuration.Name, why)
+	} else {
+		n.Disruption = configuration.Spec.NodeDisruptionPolicy
+	}
+	if why := protocol.Undecodable(policy); why != "" {
+		return fmt.Errorf("PoolPolicy %s: %s", policy.Name, why)
+	}
+	n.Policy = policy.Spec
 	return err
 }
 

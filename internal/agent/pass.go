@@ -118,7 +118,7 @@ func (s *step) take(ctx context.Context) error {
 	case s.said.Pool == "":
 		return nil
 	}
-	for _, begin := range []func(context.Context) (bool, error){s.reclaim, s.update, s.serveOwed, s.serveRebootRequired} {
+	for _, begin := range []func(context.Context) (bool, error){s.reclaim, s.probeSoak, s.update, s.serveOwed, s.serveRebootRequired} {
 		if busy, err := begin(ctx); busy || err != nil {
 			return err
 		}
@@ -140,6 +140,8 @@ func (s *step) look() error {
 		return err
 	case node == nil:
 		return fmt.Errorf("the cluster has no Node %q; see that its kubelet runs, and that --node-name is right", s.Node)
+	case protocol.Undecodable(node) != "":
+		return fmt.Errorf("node %s: %s", s.Node, protocol.Undecodable(node))
 	}
 	s.see(node)
 	return nil

@@ -33,6 +33,9 @@ func (s *step) status(stepErr error) status {
 	now := status{current: s.current(), state: protocol.StateDone, report: protocol.Report{
 		Attempt: s.said.Order.Attempt, Request: s.request, Verifying: s.verifying, Waiting: protocol.Steady(s.waiting, messageLimit), Drift: sumUpDrift(drifted),
 	}}
+	if now.report.Soak = s.soakAccount(); s.verifying {
+		now.report.Trial = s.trialID()
+	}
 	if s.held() {
 		now.report.HeldUntil = s.state.HeldUntil.UTC()
 	}

@@ -27,6 +27,32 @@ func (s *step) ask(need change.Disruption, why string) bool {
 	return false
 }
 
+// sighting is when this process first came to ask for an attempt's drain.
+type sighting struct {
+	attempt string
+	at      time.Time
+}
+
+// awaitRules holds a request for a drain back while disruption rules that were applied together with the config
+// may still be on their way. One that comes later changes the plan, which withdraws the request and ends the drain.
+func (s *step) awaitRules(need change.Disruption) bool {
+	order, report := s.said.Order, s.said.Report
+	asked := report.Request.ID != "" && report.Attempt == order.Attempt
+	if need < change.DisruptDrain || asked || s.said.Granted() > change.DisruptNone || !order.RulesDue.After(order.Since) {
+		return false
+	}
+	if s.ordered.attempt != order.Attempt {
+		s.ordered = sighting{order.Attempt, s.Clock.Now()}
+	}
+	until := s.ordered.at.Add(order.RulesDue.Sub(order.Since))
+	if !until.After(s.Clock.Now()) {
+		return false
+	}
+	s.waiting = "a few seconds, in case a disruption rule comes with the config and spares it the drain"
+	s.wakeAt(until)
+	return true
+}
+
 // keepGrant renews a request that has been granted, so that the node keeps its place in the budgets.
 func (s *step) keepGrant() {
 	if s.said.Granted() > change.DisruptNone {

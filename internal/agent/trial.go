@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -23,6 +24,14 @@ const (
 var errNoContact = errors.New("the API server cannot be reached")
 
 func (s *step) resetGates() { s.gatesBegan = time.Time{} }
+
+// trialID changes whenever the gates begin anew, so that no verdict on an earlier state of the host is taken for this one.
+func (s *step) trialID() string {
+	if s.gatesBegan.IsZero() {
+		return ""
+	}
+	return strconv.FormatInt(s.gatesBegan.UnixNano(), 36)
+}
 
 // judgeTrial confirms a disturbance whose gates pass, and undoes an update whose gates do not pass in time.
 func (s *step) judgeTrial(ctx context.Context) (busy bool, err error) {
@@ -78,7 +87,7 @@ func (s *step) failIfOverdue(ctx context.Context, t *trial, failing error) (bool
 		overdue = overdue || !now.Before(provisional.Deadline.Add(-aheadOfGuard))
 	}
 	switch {
-	case !overdue || t.Config == t.Previous:
+	case !overdue || t.Config == t.Previous || t.Back:
 		return false, nil
 	case provisional == nil:
 		s.fail(protocol.GateFailed, t.Config, fmt.Errorf("%w; rollback is disabled, so the config stays in place", failing))
@@ -134,25 +143,30 @@ func (s *step) checkGates(ctx context.Context, t *trial) error {
 		ctx, cancel = context.WithTimeout(ctx, max(gatesEvery, provisional.Deadline.Sub(s.Clock.Now())-aheadOfGuard))
 		defer cancel()
 	}
-	if err := s.checkNode(ctx, t); err != nil {
+	if err := s.checkNode(ctx, t); err != nil || t.Back {
 		return err
 	}
-	on := gates.Host{Root: s.Root}
-	if s.System != nil {
-		on.Units = s.System
-	}
-	if err := on.Check(ctx, s.notes.Policy.Gates); err != nil {
+	if err := s.checkHost(ctx); err != nil {
 		return err
 	}
 	switch verdict := s.said.Order.Verdict; {
 	case len(s.notes.Policy.Gates.PromQL) == 0:
 		return nil
-	case verdict.Attempt != s.said.Order.Attempt || !s.said.Report.Verifying:
+	case verdict.Attempt != s.said.Order.Attempt || verdict.Trial != s.trialID() || !s.said.Report.Verifying:
 		return errors.New("PromQL gates: the controller has given no verdict")
 	case verdict.Failing != "":
 		return errors.New(verdict.Failing)
 	}
 	return nil
+}
+
+// checkHost runs the policy's gates that are checked on the host.
+func (s *step) checkHost(ctx context.Context) error {
+	on := gates.Host{Root: s.Root}
+	if s.System != nil {
+		on.Units = s.System
+	}
+	return on.Check(ctx, s.notes.Policy.Gates)
 }
 
 // checkNode proves that the host still reaches the API server, and that its kubelet does.

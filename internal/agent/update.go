@@ -52,7 +52,7 @@ func (s *step) update(ctx context.Context) (busy bool, err error) {
 		}
 		s.planned = planned{key: key, need: plan.Need, why: explain(plan.Actions), config: cfg, acts: len(plan.Actions) > 0}
 	}
-	if !s.ask(s.planned.need, s.planned.why) {
+	if s.awaitRules(s.planned.need) || !s.ask(s.planned.need, s.planned.why) {
 		return true, nil
 	}
 	return true, s.apply(ctx, options)
@@ -70,8 +70,8 @@ func (s *step) applyOptions(force bool) host.ApplyOptions {
 		Exempt:    s.notes.Policy.Drift.Exempt,
 		Attempt:   s.said.Order.Attempt,
 	}
-	// A config that the host had before has nothing to be reverted to.
-	if rollback := s.notes.Policy.Rollback; !rollback.Disabled && s.said.Desired != s.state.Confirmed {
+	// A config that the host had before has nothing to be reverted to, and a canary's way back only what has failed.
+	if rollback := s.notes.Policy.Rollback; !rollback.Disabled && s.said.Desired != s.state.Confirmed && !s.hasRejected() {
 		options.ConfirmWithin = s.notes.Policy.ConfirmWithin()
 	}
 	return options
@@ -79,7 +79,7 @@ func (s *step) applyOptions(force bool) host.ApplyOptions {
 
 func (s *step) apply(ctx context.Context, options host.ApplyOptions) error {
 	plan := s.planned
-	t := trial{Config: plan.config.Name, Need: plan.need, Acts: plan.acts}
+	t := trial{Config: plan.config.Name, Need: plan.need, Acts: plan.acts, Back: s.hasRejected()}
 	if options.Force {
 		t.Forces = s.state.Generation + 1
 	}

@@ -1,6 +1,7 @@
 package nodeapi
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -22,6 +23,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/nodetend/nodetend/api/v1alpha1"
+	"github.com/nodetend/nodetend/internal/protocol"
 )
 
 const (
@@ -122,20 +124,48 @@ func (m *Mirror[T, P]) Run(ctx context.Context, changed func()) {
 
 func (m *Mirror[T, P]) list(ctx context.Context) (version string, err error) {
 	list, err := call[struct {
-		Metadata metav1.ListMeta `json:"metadata"`
-		Items    []P             `json:"items"`
+		Metadata metav1.ListMeta   `json:"metadata"`
+		Items    []json.RawMessage `json:"items"`
 	}](ctx, m.client, request{method: http.MethodGet, path: m.path, query: m.query})
 	if err != nil {
 		return "", err
 	}
+	objects := map[string]P{}
+	for _, text := range list.Items {
+		item, err := decode[T, P](text)
+		if err != nil {
+			return "", err
+		}
+		item.SetManagedFields(nil)
+		objects[item.GetName()] = item
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.objects, m.broken = map[string]P{}, nil
-	for _, item := range list.Items {
-		item.SetManagedFields(nil)
-		m.objects[item.GetName()] = item
-	}
+	m.objects, m.broken = objects, nil
 	return list.Metadata.ResourceVersion, nil
+}
+
+// decode gives an object that does not fit its type as its name and version alone, with the marker of
+// protocol.Undecodable, so that it holds up no other.
+func decode[T any, P object[T]](text []byte) (P, error) {
+	item := P(new(T))
+	fault := json.Unmarshal(text, item)
+	if fault == nil {
+		return item, nil
+	}
+	var known metav1.PartialObjectMetadata
+	if err := json.Unmarshal(text, &known); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
+	}
+	why := fault.Error()
+	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](fault); ok {
+		why = cmp.Or(mistyped.Field, "a field") + " holds " + mistyped.Value
+	}
+	item = P(new(T))
+	item.SetName(known.Name)
+	item.SetResourceVersion(known.ResourceVersion)
+	item.SetAnnotations(map[string]string{protocol.UndecodableKey: why + ", which nodetend cannot read; correct it with kubectl edit"})
+	return item, nil
 }
 
 // watch returns no error only when the server ended the watch at the time that was asked of it.
@@ -163,8 +193,8 @@ func (m *Mirror[T, P]) watch(ctx context.Context, version string, changed func()
 		} else if err != nil {
 			return "", fmt.Errorf("%w: %w", ErrUnreachable, err)
 		}
-		item := P(new(T))
-		if event.Type == watch.Error || json.Unmarshal(event.Object, item) != nil {
+		item, err := decode[T, P](event.Object)
+		if event.Type == watch.Error || err != nil {
 			return "", errors.New("the API server ended the watch")
 		}
 		version = item.GetResourceVersion()
