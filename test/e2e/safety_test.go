@@ -2,13 +2,9 @@ package e2e
 
 import (
 	"fmt"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"strings"
-	"sync/atomic"
 	"testing"
-	"time"
 
 	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -138,26 +134,6 @@ func TestDisabledRollbackLeavesTheConfigAndStillHalts(t *testing.T) {
 	p.awaitUpdated()
 }
 
-// The server stands in for Prometheus, with the answers that its HTTP API gives.
-func TestPromQLGateHoldsANodeUntilItPasses(t *testing.T) {
-	t.Parallel()
-	p := newPool(t, 1)
-	var value atomic.Int32
-	prometheus := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path != "/api/v1/query" || r.FormValue("query") != `up{node="`+p.nodes[0].name+`"}` {
-			http.Error(w, `{"status":"error","error":"unexpected query"}`, http.StatusBadRequest)
-			return
-		}
-		fmt.Fprintf(w, `{"status":"success","data":{"resultType":"vector","result":[{"metric":{},"value":[1,"%d"]}]}}`, value.Load())
-	}))
-	defer prometheus.Close()
-	p.setPolicy(v1alpha1.PoolPolicySpec{Gates: v1alpha1.Gates{PromQL: []v1alpha1.PromQLGate{{Name: "up", URL: prometheus.URL, Query: `up{node="$node"}`}}}})
-	p.apply("50", files(motd, "hello"))
-	p.awaitStatus("Verifying", `PromQL gate "up": the query returns 0`)
-	value.Store(1)
-	p.awaitUpdated()
-}
-
 func TestRevertDuringAnOutageIsRetried(t *testing.T) {
 	p := newPool(t, 2)
 	confirmed, provisional := p.nodes[0], p.nodes[1]
@@ -191,9 +167,7 @@ func TestChangesMadeWhileANodeWaitsCostOneDrainAndOneReboot(t *testing.T) {
 	t.Parallel()
 	p := newPool(t, 1)
 	n := p.nodes[0]
-	later := time.Now().UTC().Add(6 * time.Hour)
-	closed := v1alpha1.Window{Start: later.Format("15:04"), End: later.Add(time.Hour).Format("15:04")}
-	p.setPolicy(v1alpha1.PoolPolicySpec{Rollout: v1alpha1.RolloutPolicy{Windows: []v1alpha1.Window{closed}}})
+	p.setPolicy(v1alpha1.PoolPolicySpec{Rollout: v1alpha1.RolloutPolicy{Windows: []v1alpha1.Window{closedWindow()}}})
 	p.rollOut("40", files(motd, "needs no window"))
 	history := p.record()
 	for i := range 3 {

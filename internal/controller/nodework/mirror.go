@@ -27,7 +27,7 @@ func (r *reconciler) mirror(ctx context.Context, node *corev1.Node) error {
 		return nil
 	}
 	read, err := r.readMirror(ctx, node.Name)
-	if client.IgnoreNotFound(err) != nil {
+	if client.IgnoreNotFound(err) != nil || protocol.Undecodable(read) != "" {
 		return err
 	}
 	mirror := read.DeepCopy()

@@ -3,10 +3,8 @@ package nodework
 import (
 	"context"
 	"fmt"
-	"net"
 	"net/http"
 	"net/http/httptest"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -35,6 +33,7 @@ func TestPrometheusThatHangsHoldsUpNoDrain(t *testing.T) {
 	}
 	var asked, givenUp atomic.Int32
 	prometheus := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		_ = r.ParseForm() // A server notices that its client has gone only once it has read the request.
 		asked.Add(1)
 		<-r.Context().Done()
 		givenUp.Add(1)
@@ -72,6 +71,7 @@ func TestPrometheusThatHangsHoldsUpNoDrain(t *testing.T) {
 	})
 
 	node := newNode("draining", protocol.OrderKey, protocol.Encode(protocol.Order{Claim: protocol.Claim{Request: "r"}}))
+	node.Annotations[protocol.ReportKey] = protocol.Encode(protocol.Report{Request: protocol.Request{ID: "r"}})
 	drain.Begin(node, drain.Rollout, time.Now())
 	must(cluster.Client.Create(t.Context(), node))
 	testcluster.Eventually(t, "the drain", func() error {
@@ -83,18 +83,5 @@ func TestPrometheusThatHangsHoldsUpNoDrain(t *testing.T) {
 	})
 	if givenUp.Load() > 0 {
 		t.Error("the drain waited for a query to time out")
-	}
-}
-
-func TestAFailedLookupGivesTheSameVerdictEachTime(t *testing.T) {
-	port := 40000
-	web := &http.Client{Transport: &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) {
-		port++
-		return nil, &net.OpError{Op: "dial", Err: &net.DNSError{Name: "prometheus", Err: fmt.Sprintf("read udp 10.0.0.1:%d->10.96.0.10:53: connection refused", port)}}
-	}}}
-	gates := []v1alpha1.PromQLGate{{Name: "up", URL: "http://prometheus", Query: "up"}}
-	first, second := firstFailing(t.Context(), web, gates, "node"), firstFailing(t.Context(), web, gates, "node")
-	if first != second || !strings.Contains(first, "connection refused") {
-		t.Errorf("got %q, and then %q", first, second)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
@@ -25,6 +26,8 @@ import (
 	"github.com/nodetend/nodetend/api/v1alpha1"
 	"github.com/nodetend/nodetend/internal/drain"
 	"github.com/nodetend/nodetend/internal/drain/evict"
+	"github.com/nodetend/nodetend/internal/membership"
+	"github.com/nodetend/nodetend/internal/poolpolicy"
 	"github.com/nodetend/nodetend/internal/protocol"
 )
 
@@ -60,7 +63,7 @@ func Setup(mgr ctrl.Manager) error {
 			Watches(&mcfgv1.MachineConfigNode{}, &handler.EnqueueRequestForObject{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 			WatchesRawSource(r.engine.Source()).
 			Complete(r),
-		perNode("promql").Complete(newGatekeeper(mgr.GetClient())),
+		perNode("promql").Complete(newGatekeeper(mgr.GetClient(), mgr.GetAPIReader())),
 	)
 }
 
@@ -73,7 +76,10 @@ func (r *reconciler) busyMembers(ctx context.Context, policy client.Object) []re
 	var requests []reconcile.Request
 	for i := range nodes.Items {
 		node := &nodes.Items[i]
-		if node.Annotations[protocol.PoolKey] == policy.GetName() && node.Annotations[protocol.StateKey] != protocol.StateDone {
+		if !slices.Contains(membership.PolicyNames(node.Annotations[protocol.PoolKey]), policy.GetName()) {
+			continue
+		}
+		if said := protocol.ReadNode(node.Annotations); said.State != protocol.StateDone || said.Order.Soaking || said.Order.Claim.Request != "" {
 			requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(node)})
 		}
 	}
@@ -117,24 +123,26 @@ func (r *reconciler) work(ctx context.Context, node *corev1.Node) (time.Duration
 		r.engine.Forget(node.Name)
 		return 0, nil
 	}
-	var policy v1alpha1.PoolPolicy
-	if err := r.client.Get(ctx, client.ObjectKey{Name: said.Pool}, &policy); client.IgnoreNotFound(err) != nil {
+	policy, err := poolpolicy.Get(ctx, r.client, said.Pool)
+	if err != nil {
 		return 0, err
 	}
-	result, err := r.engine.Step(ctx, node, policy.Spec.Drain)
+	result, err := r.engine.Step(ctx, node, policy.Drain)
 	if err != nil {
 		return 0, fmt.Errorf("drain: %w", err)
 	}
 	drain.SetProgress(node, result)
 	said.Order.Claim.Drained = result.Done
-	said.Order.Claim.Expired = !result.Done && result.DeadlinePassed && policy.Spec.Drain.OnDeadline == v1alpha1.DeadlineSkip
+	said.Order.Claim.Expired = !result.Done && result.DeadlinePassed && policy.Drain.OnDeadline == v1alpha1.DeadlineSkip
 	node.Annotations[protocol.OrderKey] = protocol.Encode(said.Order)
 	return result.RetryAfter, nil
 }
 
-// draining reports whether a rollout waits for the node's drain.
+// draining reports whether a rollout waits for the node's drain. No pod is evicted for a request that has been
+// withdrawn, though the rollout has yet to lift the cordon.
 func draining(node *corev1.Node, said protocol.Node) bool {
 	record, _ := drain.Read(node)
 	claim := said.Order.Claim
-	return said.Pool != "" && record.Owner == drain.Rollout && node.Spec.Unschedulable && claim.Request != "" && !claim.Drained && !claim.Expired
+	return said.Pool != "" && record.Owner == drain.Rollout && node.Spec.Unschedulable && claim.Request != "" &&
+		claim.Request == said.Report.Request.ID && !claim.Drained && !claim.Expired
 }
