@@ -1,0 +1,57 @@
+package agent
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/nodetend/nodetend/api/v1alpha1"
+	"github.com/nodetend/nodetend/internal/protocol"
+)
+
+func (r *rig) storePolicy(name, spec string) {
+	cluster.StoreUnchecked(r.t, fmt.Sprintf("{apiVersion: nodetend.io/v1alpha1, kind: PoolPolicy, metadata: {name: %s}, spec: %s}", name, spec))
+}
+
+// notes are read from the host.
+func (r *rig) notes() notes {
+	s := &step{Agent: r.agent}
+	var err error
+	s.state, err = r.agent.host.State()
+	must(r.t, err)
+	must(r.t, s.readNotes())
+	return s.notes
+}
+
+// It is one test, since only one at a time can store what the schema refuses.
+func TestPoliciesThatAnEarlierSchemaAdmitted(t *testing.T) {
+	r := newRig(t)
+	r.storePolicy(r.name+"-other", "{keepConfigs: 9999999999}")
+	r.awaitDone(r.target("while-watching", "/etc/motd"))
+	r.boot()
+	r.awaitDone(r.target("after-listing", ""))
+
+	r.storePolicy(r.name, `{drift: {mode: Report}, rollback: {confirmWithin: 0s}, gates: {timeout: 0s, commands: [{name: healthy, command: [test, "!", -e, sick]}]}}`)
+	r.await("the policy", func(protocol.Node) bool { return r.notes().Policy.Gates.Any() })
+	r.touch("sick")
+	zero := r.target("zero", "/etc/motd")
+	r.awaitWaiting(`command gate "healthy"`)
+	if state, err := r.agent.host.State(); err != nil || state.Provisional == nil {
+		t.Fatalf("a stored zero turned rollback off: %v", err)
+	}
+	must(t, os.Remove(filepath.Join(r.root, "sick")))
+	r.awaitDone(zero)
+
+	r.storePolicy(r.name, "{keepConfigs: 9999999999}")
+	named := "PoolPolicy " + r.name + ": spec.keepConfigs"
+	r.awaitWaiting(named)
+	held := r.target("held", "")
+	r.await("the order", func(said protocol.Node) bool { return said.Report.Attempt == "held" })
+	if said := r.said(); !r.has("etc/motd") || !strings.Contains(said.Reason, named) || r.notes().Policy.Drift.Mode != v1alpha1.DriftReport {
+		t.Fatalf("under an undecodable policy the node has %+v, and notes %+v", said, r.notes())
+	}
+	r.storePolicy(r.name, "{keepConfigs: 5}")
+	r.awaitDone(held)
+}
