@@ -61,11 +61,11 @@ type PoolPolicySpec struct {
 const defaultGateTimeout = 5 * time.Minute
 
 // GateTimeout is how long an update's gates have to pass.
-func (s PoolPolicySpec) GateTimeout() time.Duration { return s.Gates.Timeout.Or(defaultGateTimeout) }
+func (s PoolPolicySpec) GateTimeout() time.Duration { return s.Gates.Timeout.PositiveOr(defaultGateTimeout) }
 
 // ConfirmWithin is how long the guard on a host waits for an update. Unless it is set, it outlasts the gates.
 func (s PoolPolicySpec) ConfirmWithin() time.Duration {
-	return s.Rollback.ConfirmWithin.Or(max(s.GateTimeout(), defaultGateTimeout) + defaultGateTimeout)
+	return s.Rollback.ConfirmWithin.PositiveOr(max(s.GateTimeout(), defaultGateTimeout) + defaultGateTimeout)
 }
 
 // DriftMode is an answer to drift.

@@ -39,6 +39,9 @@ func toLegacy(in types.Config) (legacyConfig, error) {
 		return out, fmt.Errorf("%s is not served as Ignition 2.2.0", sections[0].Field)
 	}
 	for _, file := range in.Storage.Files {
+		if file.Contents.Source == nil && len(file.Append) == 0 { // 2.2 keeps a file that is there only by adding to it.
+			file.Append = []types.Resource{{Source: new("data:,")}}
+		}
 		// Each fragment gets an entry of its own, which is how 2.2 appends.
 		for i, resource := range resources(&file) {
 			if hash := resource.Verification.Hash; hash != nil && !strings.HasPrefix(*hash, "sha512-") {

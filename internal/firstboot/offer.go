@@ -96,7 +96,7 @@ func PublicOffer(rendered *mcfgv1.MachineConfig) (*Offer, error) {
 		return nil, ErrPrivateOnly
 	}
 	d.omitFiles(func(file *types.File) bool {
-		return ptr.Deref(file.Mode, 0o644)&0o004 == 0 || slices.ContainsFunc(resources(file), isPrivate) ||
+		return ptr.Deref(file.Mode, 0o644)&0o004 == 0 || mayBePrivateOnHost(file) || slices.ContainsFunc(resources(file), isPrivate) ||
 			slices.ContainsFunc(d.config.Storage.Directories, func(dir types.Directory) bool {
 				return strings.HasPrefix(file.Path, dir.Path+"/") && ptr.Deref(dir.Mode, 0o755)&0o001 == 0
 			})
@@ -108,6 +108,12 @@ func PublicOffer(rendered *mcfgv1.MachineConfig) (*Offer, error) {
 		d.omitHash(&d.config.Passwd.Groups[i].PasswordHash, "group "+d.config.Passwd.Groups[i].Name)
 	}
 	return d.offer(), nil
+}
+
+// mayBePrivateOnHost is for bytes whose readers the host decides: a fragment for a file that keeps its mode, or anything in a home.
+func mayBePrivateOnHost(file *types.File) bool {
+	return file.Mode == nil && file.Contents.Source == nil && len(file.Append) > 0 ||
+		slices.ContainsFunc([]string{"/root/", "/home/", "/var/roothome/", "/var/home/"}, func(home string) bool { return strings.HasPrefix(file.Path, home) })
 }
 
 func cannotBePublic(config *types.Config) bool {
@@ -161,12 +167,8 @@ func newDraft(rendered *mcfgv1.MachineConfig) (*draft, error) {
 
 // mend respells what a rendered config may hold for the sake of its name, and Ignition would refuse.
 func mend(file *types.File) {
-	switch {
-	case file.Contents.Source != nil:
-	case len(file.Append) > 0:
+	if file.Contents.Key() == "" { // The host keeps what its image has there.
 		file.Contents, file.Overwrite = types.Resource{}, nil
-	default:
-		file.Contents.Source = new("")
 	}
 	for _, resource := range resources(file) {
 		if resource.Source != nil && *resource.Source == "" {

@@ -56,7 +56,6 @@ func served(t *testing.T, offer *Offer, version Version) *mcfgv1.MachineConfig {
 func TestEveryVersionDescribesTheSameHost(t *testing.T) {
 	mc := rendered(`"storage":{"files":[
 		{"path":"/etc/plain","mode":384,"user":{"name":"core"},"overwrite":true,"contents":{"source":"data:,text"}},
-		{"path":"/etc/no-source","overwrite":true},
 		{"path":"/etc/added-to","overwrite":true,"append":[{"source":"data:,more"}]},
 		{"path":"/etc/inherited-hash","contents":{"source":"data:,new","verification":{"hash":"sha256-`+strings.Repeat("0", 64)+`"}}}],
 		"directories":[{"path":"/srv/d"}],"links":[{"path":"/etc/l","target":"plain"}]},
@@ -73,7 +72,7 @@ func TestEveryVersionDescribesTheSameHost(t *testing.T) {
 				t.Errorf("Ignition says %v: %s", err, report)
 			}
 			got, want := decode(t, answer), decode(t, mc)
-			if last := got.Files[len(got.Files)-3]; last.Path != protocol.FirstBootFile || !bytes.Contains(last.Contents, []byte(`currentConfig":"rendered-worker-1"`)) {
+			if last := got.Files[len(got.Files)-2]; last.Path != protocol.FirstBootFile || !bytes.Contains(last.Contents, []byte(`currentConfig":"rendered-worker-1"`)) {
 				t.Errorf("in place of the annotations there is %s: %s", last.Path, last.Contents)
 			}
 			got.Files = slices.DeleteFunc(got.Files, func(f config.File) bool { return f.Path == protocol.FirstBootFile })
@@ -155,5 +154,32 @@ func TestNegotiation(t *testing.T) {
 		if got, err := Negotiate(accept); (err != nil) != (want == "") || (err == nil && got.String() != want) {
 			t.Errorf("Accept: %s gives %s (%v), want %q", accept, got, err, want)
 		}
+	}
+}
+
+func TestAnEntryWithoutContentsKeepsTheImagesFile(t *testing.T) {
+	offer := private(t, rendered(`"storage":{"files":[{"path":"/etc/a","mode":384,"overwrite":true},{"path":"/etc/b","overwrite":true,"contents":{"source":""}}]}`), Kubeconfig{})
+	got, _, err := v3_5.Parse(served(t, offer, Version{3, 5}).Spec.Config.Raw)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, file := range got.Storage.Files[:2] {
+		if file.Contents.Source != nil || file.Overwrite != nil {
+			t.Errorf("%s would be blanked", file.Path)
+		}
+	}
+	if legacy := served(t, offer, Version{2, 2}).Spec.Config.Raw; bytes.Count(legacy, []byte(`"append":true`)) != 2 {
+		t.Errorf("spec 2.2 gives %s", legacy)
+	}
+}
+
+func TestWhatTheHostMayKeepPrivateIsNotServedAnonymously(t *testing.T) {
+	offer, err := PublicOffer(rendered(`"storage":{"files":[{"path":"/etc/shadow","append":[{"source":"data:,hush"}]},
+		{"path":"/root/.netrc","contents":{"source":"data:,hush"}},{"path":"/etc/hosts","mode":420,"append":[{"source":"data:,open"}]}]}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if text := string(served(t, offer, Version{3, 5}).Spec.Config.Raw); strings.Contains(text, "hush") || !strings.Contains(text, "data:,open") {
+		t.Errorf("anyone gets %s", text)
 	}
 }

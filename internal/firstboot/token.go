@@ -5,6 +5,7 @@ package firstboot
 import (
 	"bytes"
 	"crypto/hmac"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
@@ -13,6 +14,9 @@ import (
 	"regexp"
 	"strings"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 const (
@@ -21,18 +25,58 @@ const (
 	// MaxLifetime bounds every token, since whoever holds one can read the pool's secret files.
 	MaxLifetime = 7 * 24 * time.Hour
 
+	// RetryWithin is how long a host may fetch again with a token that is for it alone.
+	// Ignition starts over after the reboot for kernel arguments, which takes a large server minutes.
+	RetryWithin = 10 * time.Minute
+
 	tokenPrefix = "nt1."
 )
 
 var encoding = base64.RawURLEncoding
 
-// Claims are what a token says. Tokens are signed and not stored, so checking one costs no API request.
+// Claims are what a token says. One with neither Machine nor Once serves any number of hosts until it expires.
 type Claims struct {
 	Pool    string    `json:"pool"`
 	Expires time.Time `json:"expires"`
 	// Subject says, for the server's log, whom the token was made for.
 	Subject string `json:"subject,omitempty"`
+	// Machine is set in a token that ends when that Machine has its Node or is deleted.
+	Machine Machine `json:"machine,omitzero"`
+	// Once is set in a token that is for one host. It is the ID under which its use is recorded.
+	Once string `json:"once,omitempty"`
 }
+
+// Machine identifies a Machine.
+type Machine struct {
+	Namespace string    `json:"namespace"`
+	Name      string    `json:"name"`
+	UID       types.UID `json:"uid"`
+}
+
+// MachineSubject starts the subject of a Machine's token, and is followed by namespace/name.
+const MachineSubject = "Machine "
+
+// ForMachine gives the Machine that the token was made for. The first release's tokens name it only in their subject.
+func (c Claims) ForMachine() (Machine, bool) {
+	if c.Machine.Name != "" || c.Once != "" {
+		return c.Machine, c.Machine.Name != ""
+	}
+	key, prefixed := strings.CutPrefix(c.Subject, MachineSubject)
+	namespace, name, _ := strings.Cut(key, "/")
+	return Machine{Namespace: namespace, Name: name}, prefixed && namespace != "" && name != ""
+}
+
+// MadeFor tells the token's Machine from a later one of the same name.
+func (c Claims) MadeFor(machine metav1.Object) bool {
+	if c.Machine.UID != "" {
+		return c.Machine.UID == machine.GetUID()
+	}
+	const clockSkew = 5 * time.Second
+	return machine.GetCreationTimestamp().Time.Before(c.Expires.Add(clockSkew - DefaultLifetime))
+}
+
+// NewID gives a value for Claims.Once.
+func NewID() string { return rand.Text()[:16] }
 
 // Key signs tokens. A new key revokes them all.
 type Key []byte

@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/nodetend/nodetend/api/v1alpha1"
+	"github.com/nodetend/nodetend/internal/hold"
 	"github.com/nodetend/nodetend/internal/machinestate"
 	"github.com/nodetend/nodetend/internal/protocol"
 	"github.com/nodetend/nodetend/internal/refcheck"
@@ -64,7 +65,9 @@ func Summaries(pools []mcfgv1.MachineConfigPool) map[string]string {
 		line := "<unknown>"
 		if why := protocol.Undecodable(&pool); why != "" {
 			line = "pool stands still because " + why
-		} else if c, ok := find(mcfgv1.MachineConfigPoolRenderDegraded); ok {
+		} else if c, ok := find(mcfgv1.MachineConfigPoolRenderDegraded); ok && c.Reason == hold.Reason {
+			line = "pool is held: " + c.Message
+		} else if ok {
 			line = fmt.Sprintf("pool is degraded because rendering fails with %q: %q", c.Reason, c.Message)
 		} else if c, ok := find(mcfgv1.MachineConfigPoolNodeDegraded); ok {
 			line = fmt.Sprintf("pool is degraded because nodes fail with %q: %q", c.Reason, c.Message)

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodetend/nodetend/api/v1alpha1"
+	"github.com/nodetend/nodetend/internal/membership"
 	"github.com/nodetend/nodetend/internal/protocol"
 	"github.com/nodetend/nodetend/internal/refcheck"
 )
@@ -119,10 +120,12 @@ func kindNamed(apiVersion, name string) *kind {
 
 // slim drops the bulk that no rule reads.
 func slim(object client.Object) {
+	writes := object.GetManagedFields()
 	object.SetManagedFields(nil)
 	delete(object.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
 	switch o := object.(type) {
 	case *corev1.Node:
+		o.ManagedFields = membership.LabelWrites(writes)
 		o.Status.Images, o.Status.Capacity, o.Status.Allocatable = nil, nil, nil
 	case *corev1.Pod:
 		o.Spec.Containers, o.Spec.InitContainers, o.Spec.Affinity = nil, nil, nil

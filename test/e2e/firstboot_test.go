@@ -45,7 +45,7 @@ func bootPool(t *testing.T, flags ...string) (*pool, string) {
 	p := newPool(t, 1)
 	config := files(motd, "hello", unlisted, "settings")
 	fragment := types.File{Node: types.Node{Path: "/etc/hosts"}}
-	fragment.Append = []types.Resource{{Source: new("data:,added%0A")}}
+	fragment.Mode, fragment.Append = new(0o644), []types.Resource{{Source: new("data:,added%0A")}}
 	config.Storage.Files = append(config.Storage.Files, fragment)
 	config.Storage.Files[0].Mode = new(0o600)
 	config.Systemd.Units = []types.Unit{{Name: "example.service", Enabled: new(true), Contents: new(exampleUnit)}}
@@ -122,6 +122,10 @@ func TestHostFromIgnitionJoinsWithNoSecondUpdateAndNoReboot(t *testing.T) {
 	}
 	must(t, boot(n, stub))
 	wantUndisturbed(t, p, n, name)
+
+	if err := boot(p.addNode(), stub); err == nil || contains(err.Error(), "Unauthorized") != nil {
+		t.Errorf("with the token of a host that is a node: %v", err)
+	}
 }
 
 func TestHostFromCloudInitJoinsWithNoSecondUpdateAndNoReboot(t *testing.T) {

@@ -32,6 +32,13 @@ rules:
   - apiGroups: [machineconfiguration.openshift.io]
     resources: [machineconfigs]
     verbs: [get]
+  # A token ends when its host is a node.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list]
+  - apiGroups: [machine.openshift.io]
+    resources: [machines]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -21,10 +21,10 @@ import (
 )
 
 type tokenFlags struct {
-	claims                 firstboot.Claims
-	lifetime               time.Duration
-	forMachines, revokeAll bool
-	format                 *verb.Format
+	claims                           firstboot.Claims
+	lifetime                         time.Duration
+	forMachines, revokeAll, reusable bool
+	format                           *verb.Format
 }
 
 func tokenCommand() *cobra.Command {
@@ -32,10 +32,11 @@ func tokenCommand() *cobra.Command {
 		Use:   "token",
 		Short: "Make a short-lived token with which a new host fetches its config",
 		Long: `Token prints a token for one pool or, with -o ignition or -o cloud-init, user data that holds one.
-Until it expires, whoever has the token can read the pool's config, with its secret files.
+The token yields the pool's config, with its secret files, to one host. That host may try again for 10 minutes, until
+it is a node. With --reusable it yields them to whoever has it until it expires, pods that read their host's user data too.
 
 With --for-machines the user data holds a placeholder. Store it as the user data Secret of a MachineSet, and each
-Machine gets a token of its own when its instance is created.`,
+Machine gets a token of its own when its instance is created. That ends when the Machine has its Node or is deleted.`,
 		Example: `  nodetend token --pool worker -o ignition > user-data.json
   nodetend token --pool worker --ttl 4h -o cloud-init > user-data.yaml
   nodetend token --pool worker --for-machines -o ignition |
@@ -49,9 +50,11 @@ Machine gets a token of its own when its instance is created.`,
 	flags.StringVar(&f.claims.Pool, "pool", membership.Worker, "the pool whose config the token fetches")
 	flags.DurationVar(&f.lifetime, "ttl", firstboot.DefaultLifetime, "how long the token lasts, up to 168h")
 	flags.StringVar(&f.claims.Subject, "subject", "", "whom the token is for, as the server's log shows it")
+	flags.BoolVar(&f.reusable, "reusable", false, "let any number of hosts use the token, until it expires")
 	flags.BoolVar(&f.forMachines, "for-machines", false, "print a placeholder that the Machine controller replaces, in place of a token")
 	flags.BoolVar(&f.revokeAll, "revoke-all", false, "end every token of every pool, and print none")
 	cmd.MarkFlagsMutuallyExclusive("revoke-all", "for-machines", "ttl")
+	cmd.MarkFlagsMutuallyExclusive("revoke-all", "for-machines", "reusable")
 	cmd.MarkFlagsMutuallyExclusive("revoke-all", "pool")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if f.lifetime < time.Second || f.lifetime > firstboot.MaxLifetime {
@@ -59,6 +62,12 @@ Machine gets a token of its own when its instance is created.`,
 		}
 		if len(f.claims.Subject) > 200 {
 			return errors.New("--subject may be up to 200 bytes long")
+		}
+		if !f.reusable {
+			f.claims.Once = firstboot.NewID()
+		}
+		if _, taken := f.claims.ForMachine(); taken {
+			return errors.New("--subject 'Machine NAMESPACE/NAME' is for the tokens of Machines; word it otherwise")
 		}
 		c, err := kube.Client()
 		if err != nil {
@@ -104,12 +113,13 @@ func (f *tokenFlags) print(w io.Writer, keys trust.Trust) (err error) {
 	switch f.format.String() {
 	case "json":
 		return verb.WriteJSON(w, struct {
-			Token   string    `json:"token"`
-			Pool    string    `json:"pool"`
-			Expires time.Time `json:"expires,omitzero"`
-			Server  string    `json:"server"`
-			CA      string    `json:"ca,omitempty"`
-		}{stub.Token, stub.Pool, f.claims.Expires, stub.Server, string(stub.CA)})
+			Token    string    `json:"token"`
+			Pool     string    `json:"pool"`
+			Expires  time.Time `json:"expires,omitzero"`
+			Reusable bool      `json:"reusable"`
+			Server   string    `json:"server"`
+			CA       string    `json:"ca,omitempty"`
+		}{stub.Token, stub.Pool, f.claims.Expires, f.reusable, stub.Server, string(stub.CA)})
 	case "ignition":
 		text, err = stub.Ignition()
 	case "cloud-init":

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
 	"github.com/nodetend/nodetend/internal/drain"
+	"github.com/nodetend/nodetend/internal/membership"
 )
 
 // TrustOwnWrite is how long a write may outrank the cache, which never catches up with one that a restore of etcd undid.
@@ -30,6 +31,9 @@ func Trim(cached any) (any, error) {
 		if _, cordoned := object.Annotations[drain.CordonKey]; cordoned {
 			return object, nil
 		}
+		// It also tells the labels that a node wrote itself, which must not change its pool.
+		object.ManagedFields = membership.LabelWrites(object.ManagedFields)
+		return object, nil
 	case *mcfgv1.MachineConfigNode:
 		object.Status.Conditions = drainConditions(object.Status.Conditions)
 	}

@@ -106,6 +106,10 @@ func (s *server) serveConfig(w http.ResponseWriter, r request) (string, *refusal
 	if err != nil {
 		return "", refuse(http.StatusNotAcceptable, "%s: %v; ask for a later version", offer.Name, err)
 	}
+	// This comes last, so that a request which fails for another cause does not use the token up.
+	if refused := s.ledger.check(r, s.Clock.Now(), r.Method != http.MethodHead); refused != nil {
+		return "", refused
+	}
 	w.Header().Set("Content-Type", mediaType)
 	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	_, _ = w.Write(body) // A client that left will ask again.
@@ -138,6 +142,9 @@ func (s *server) serveAgent(w http.ResponseWriter, r request) (string, *refusal)
 	path, known := s.Agents[architecture]
 	if !linux || !known {
 		return "", refuse(http.StatusNotFound, "this server has no agent for %q; install the package on the host, or give the server --agent-binary", r.PathValue("platform"))
+	}
+	if refused := s.ledger.check(r, s.Clock.Now(), false); refused != nil {
+		return "", refused
 	}
 	binary, err := os.Open(path)
 	if err != nil {

@@ -1,4 +1,4 @@
-// Package server serves new hosts their pool's config, from memory.
+// Package server serves new hosts their pool's config.
 package server
 
 import (
@@ -54,7 +54,8 @@ type Options struct {
 
 type server struct {
 	Options
-	host string
+	host   string
+	ledger *ledger
 	// catalog is nil until the cluster has been read.
 	catalog atomic.Pointer[catalog]
 }
@@ -71,6 +72,7 @@ func Run(ctx context.Context, cluster *rest.Config, listener net.Listener, optio
 	if err != nil {
 		return err
 	}
+	s.ledger = &ledger{api: keeper.api, nodes: nodeLister{api: keeper.api}}
 	web := s.webServer()
 	var files *certwatcher.CertWatcher
 	if s.CertFile != "" {

@@ -184,11 +184,11 @@ func TestEachRequestGetsItsAnswer(t *testing.T) {
 func TestTokensExpireAndCanBeRevoked(t *testing.T) {
 	offerConfig(t, "data:,x")
 	r := start(t, Options{})
-	userData, err := trust.AddToken(t.Context(), cluster.Controller(t).Client, []byte(firstboot.Placeholder("worker")), "ns/m", r.clock.Now())
-	must(t, err)
-	must(t, r.expect(r.request("/config/worker", string(userData)), 200, ""))
+	newMachine(t)
+	token := r.machineToken(t)
+	must(t, r.expect(r.request("/config/worker", token), 200, ""))
 	r.clock.SetTime(r.clock.Now().Add(firstboot.DefaultLifetime))
-	must(t, r.expect(r.request("/config/worker", string(userData)), 401, "expired"))
+	must(t, r.expect(r.request("/config/worker", token), 401, "expired"))
 
 	must(t, trust.RevokeAll(t.Context(), cluster.Client))
 	r.await(t, "/config/worker", r.token("worker"), 401, "revoked")
@@ -265,12 +265,13 @@ func TestAClientThatStallsIsDroppedAndItsPlaceGoesToTheNext(t *testing.T) {
 	}
 }
 
-func TestHostsAreServedWhileTheAPIServerIsAway(t *testing.T) {
+func TestOnlyReusableTokensAreServedWhileTheAPIServerIsAway(t *testing.T) {
 	offerConfig(t, "data:,from-memory")
 	r := start(t, Options{})
 	cluster.StopAPIServer()
 	defer cluster.StartAPIServer(t)
 	must(t, r.expect(r.request("/config/worker", r.token("worker")), 200, "from-memory"))
+	must(t, r.expect(r.request("/config/worker", r.onceToken()), 503, "cannot check that the token is still good"))
 }
 
 // Each host makes a TLS connection of its own, and fetches about 350 kB. The time includes the hosts' own work.

@@ -9,8 +9,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"strings"
 	"time"
 
+	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -34,6 +36,7 @@ const (
 	caKeyKey          = "ca.key"
 	urlKey            = "url"
 	serverCAKey       = "server-ca.crt"
+	usesKey           = "used-tokens"
 	kubeconfigKey     = "bootstrap-kubeconfig"
 	kubeconfigPathKey = "bootstrap-kubeconfig-path"
 
@@ -119,6 +122,7 @@ func RevokeAll(ctx context.Context, c client.Client) error {
 	return update(ctx, c, func(data map[string][]byte) error {
 		_, err := decode(data)
 		data[tokenKey] = newKey()
+		delete(data, usesKey)
 		return err
 	})
 }
@@ -156,6 +160,7 @@ func update(ctx context.Context, c client.Client, change func(map[string][]byte)
 }
 
 // AddToken gives a Machine's user data the short-lived token that it asks for, and returns any other user data as it is.
+// machine is namespace/name.
 func AddToken(ctx context.Context, c client.Reader, userData []byte, machine string, now time.Time) ([]byte, error) {
 	if !firstboot.MayWantToken(userData) {
 		return userData, nil
@@ -167,7 +172,15 @@ func AddToken(ctx context.Context, c client.Reader, userData []byte, machine str
 	if err != nil {
 		return nil, fmt.Errorf("make a first-boot token for the user data: %w", err)
 	}
+	namespace, name, _ := strings.Cut(machine, "/")
+	var object machinev1.Machine
+	if err := c.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, &object); err != nil {
+		return nil, fmt.Errorf("make a first-boot token for the user data: %w", err)
+	}
 	return firstboot.AddTokens(userData, t.URL, func(pool string) string {
-		return t.Key.Sign(firstboot.Claims{Pool: pool, Expires: now.Add(firstboot.DefaultLifetime), Subject: "Machine " + machine})
+		return t.Key.Sign(firstboot.Claims{
+			Pool: pool, Expires: now.Add(firstboot.DefaultLifetime), Subject: firstboot.MachineSubject + machine,
+			Machine: firstboot.Machine{Namespace: namespace, Name: name, UID: object.UID},
+		})
 	}), nil
 }
