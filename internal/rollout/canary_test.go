@@ -1,0 +1,94 @@
+package rollout
+
+import (
+	"testing"
+	"time"
+
+	"github.com/nodetend/nodetend/api/v1alpha1"
+	"github.com/nodetend/nodetend/internal/protocol"
+)
+
+func soakingPool(t *testing.T, nodes int, canaries int32, target string) *world {
+	w := newWorld(t).addPool("p", nodes, int(canaries), paced(v1alpha1.RolloutPolicy{Canary: &v1alpha1.Canary{Nodes: canaries, Soak: "1h"}}))
+	w.target("p", target)
+	w.settle()
+	return w
+}
+
+func (w *world) failInSoak(name string) {
+	w.t.Helper()
+	h := w.host(name)
+	if !h.said().Order.Soaking {
+		w.t.Fatalf("%s is not told to probe its gates", name)
+	}
+	h.failure = protocol.Failure{Config: h.current, Attempt: h.said().Order.Attempt, Kind: protocol.GateFailed, Message: "in its soak"}
+	w.runAgent(h)
+}
+
+func TestCanaryGoesBackUnderTheBudget(t *testing.T) {
+	w := soakingPool(t, 3, 1, "new-reboot")
+	w.setReady(w.host("p-2"), false)
+	w.failInSoak("p-0")
+	w.settle()
+	w.wantCondition("p", Halted, true, "p-0: in its soak")
+	w.wantOn("new-reboot", "p-0")
+	w.wantWaiting("p-0", "in its soak")
+
+	w.setReady(w.host("p-2"), true)
+	w.Now = w.Now.Add(2 * time.Hour)
+	w.settle()
+	w.wantOn("old", "p-0 p-1 p-2")
+	w.wantCondition("p", Halted, true, "p-0: in its soak")
+	if h := w.host("p-0"); h.reboots != 2 || h.said().Order.Rejected != "new-reboot" {
+		t.Errorf("the canary has had %d reboots, and has %+v", h.reboots, h.said())
+	}
+}
+
+func TestOtherCanariesStayAndAreStillProbed(t *testing.T) {
+	w := soakingPool(t, 3, 2, "new")
+	w.failInSoak("p-0")
+	w.settle()
+	w.wantOn("new", "p-1")
+	w.failInSoak("p-1")
+	w.settle()
+	w.wantOn("new", "")
+}
+
+func TestWayBackThatFailsIsNotTriedAgain(t *testing.T) {
+	w := soakingPool(t, 2, 1, "new")
+	h := w.host("p-0")
+	w.editOrder(h, func(order *protocol.Order) { order.Previous = "bad" })
+	w.failInSoak("p-0")
+	w.settle()
+	w.Now = w.Now.Add(2 * time.Hour)
+	w.settle()
+	w.wantOn("new", "p-0")
+	if len(h.applied) != 2 || h.said().Order.Soaking {
+		t.Errorf("it has applied %v, and has %+v", h.applied, h.said())
+	}
+}
+
+func TestTargetIsNotGoodBeforeItsSoakIsOver(t *testing.T) {
+	w := soakingPool(t, 1, 1, "new")
+	lastGood := func() string { return w.pool("p").Annotations[protocol.LastGoodConfigKey] }
+	if lastGood() != "old" {
+		t.Fatalf("in the soak %s is the last good config", lastGood())
+	}
+	w.Now = w.Now.Add(time.Hour)
+	w.settle()
+	if order := w.host("p-0").said().Order; lastGood() != "new" || order.Soaking || order.Previous != "" {
+		t.Errorf("after it %s is, and the order is %+v", lastGood(), order)
+	}
+}
+
+func TestOnlyTheFirstNodesOfATargetWaitForItsRules(t *testing.T) {
+	w := newWorld(t).addPool("p", 2, 1, defaults)
+	w.target("p", "new-reboot")
+	w.decide()
+	w.Now = w.Now.Add(time.Minute)
+	w.settle()
+	first, second := w.host("p-0").said().Order, w.host("p-1").said().Order
+	if !first.RulesDue.Equal(monday.Add(rulesPatience)) || second.RulesDue.After(second.Since) {
+		t.Errorf("the orders are %+v and %+v", first, second)
+	}
+}
