@@ -25,9 +25,8 @@ func (r *rig) notes() notes {
 	return s.notes
 }
 
-// It is one test, since only one at a time can store what the schema refuses.
-func TestPoliciesThatAnEarlierSchemaAdmitted(t *testing.T) {
-	r := newRig(t)
+func TestStoredZeroesAndUndecodablePoliciesDropNoSafeguard(t *testing.T) {
+	r := newLoneRig(t)
 	r.storePolicy(r.name+"-other", "{keepConfigs: 9999999999}")
 	r.awaitDone(r.target("while-watching", "/etc/motd"))
 	r.boot()

@@ -102,6 +102,11 @@ var rigs atomic.Int32
 // newRig gives a node that has the empty config.
 func newRig(t *testing.T) *rig {
 	t.Parallel()
+	return newLoneRig(t)
+}
+
+// newLoneRig is for a test that disturbs the whole cluster, and so runs alone.
+func newLoneRig(t *testing.T) *rig {
 	r := &rig{t: t, name: strings.ToLower(t.Name()), root: t.TempDir(), machine: &machine{}, clock: clocktesting.NewFakeClock(time.Now())}
 	r.name = fmt.Sprint(r.name[:min(len(r.name), 40)], rigs.Add(1))
 	must(t, cluster.Client.Create(t.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: r.name}}))

@@ -32,7 +32,7 @@ func TestCanaryGoesBackUnderTheBudget(t *testing.T) {
 	w.settle()
 	w.wantCondition("p", Halted, true, "p-0: in its soak")
 	w.wantOn("new-reboot", "p-0")
-	w.wantWaiting("p-0", "in its soak")
+	w.wantWaiting("p-0", "is used by p-2")
 
 	w.setReady(w.host("p-2"), true)
 	w.Now = w.Now.Add(2 * time.Hour)

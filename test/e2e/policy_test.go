@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
@@ -22,13 +23,9 @@ func closedWindow() v1alpha1.Window {
 
 // allowWithoutDrain makes the cluster's one disruption rule say that a change to path needs nothing.
 func allowWithoutDrain(t *testing.T, path string) {
-	configuration := &operatorv1.MachineConfiguration{ObjectMeta: metav1.ObjectMeta{Name: protocol.MachineConfigurationName}}
-	configuration.Spec.NodeDisruptionPolicy.Files = []operatorv1.NodeDisruptionPolicySpecFile{
-		{Path: path, Actions: []operatorv1.NodeDisruptionPolicySpecAction{{Type: operatorv1.NoneSpecAction}}},
-	}
-	configuration.Spec.ManagementState = operatorv1.Managed
-	must(t, cluster.Client.Create(t.Context(), configuration))
-	t.Cleanup(func() { remove(t, &operatorv1.MachineConfiguration{}, "", configuration.Name) })
+	oc(t, `{"apiVersion": "operator.openshift.io/v1", "kind": "MachineConfiguration", "metadata": {"name": "cluster"},
+		"spec": {"nodeDisruptionPolicy": {"files": [{"path": "`+path+`", "actions": [{"type": "None"}]}]}}}`, "create", "-f", "-")
+	t.Cleanup(func() { remove(t, &operatorv1.MachineConfiguration{}, "", protocol.MachineConfigurationName) })
 }
 
 func TestRuleThatArrivesJustAfterItsFileSparesTheDrain(t *testing.T) {
@@ -69,6 +66,9 @@ func TestRolloutWaitsForPodsThatNothingBringsBack(t *testing.T) {
 		pod.Annotations = map[string]string{"karpenter.sh/do-not-disrupt": "true"}
 	})
 	named := []string{"web-" + bare.name + ": it has no controller", "web-" + job.name + ": it belongs to a Job"}
+	manifest, err := json.Marshal(p.machineConfig("50", files(unlisted, "on")))
+	must(t, err)
+	must(t, contains(try(t, string(manifest), program("nodetend"), "plan", "--cluster", "-f", "-").stdout, named...))
 	p.apply("50", files(unlisted, "on"))
 	p.awaitCondition(rollout.Blocked, named...)
 	if !bare.hasPod() || !job.hasPod() {

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/nodetend/nodetend/api/v1alpha1"
-	"github.com/nodetend/nodetend/internal/controller/nodework/promql/promtest"
+	"github.com/nodetend/nodetend/internal/testcluster/promtest"
 )
 
 func wantOutcome(t *testing.T, err error, want string) {

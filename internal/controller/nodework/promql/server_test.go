@@ -24,7 +24,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodetend/nodetend/api/v1alpha1"
-	"github.com/nodetend/nodetend/internal/controller/nodework/promql/promtest"
+	"github.com/nodetend/nodetend/internal/testcluster/promtest"
 )
 
 const password = "correct-horse"
