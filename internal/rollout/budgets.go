@@ -2,19 +2,20 @@ package rollout
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/util/intstr"
-
-	"github.com/nodetend/nodetend/api/v1alpha1"
 	"github.com/nodetend/nodetend/internal/protocol"
 )
+
+// nodeSet holds nodes by name, so that a deleted Node and the one that registers in its stead count once.
+type nodeSet map[string]*Node
 
 // budget is a limit and the nodes that use it.
 type budget struct {
 	name  string
 	limit int
-	users map[*Node]bool
+	users nodeSet
 	// returning counts the users that the rollout will bring back.
 	returning int
 	// said keeps the description of a full budget, which every waiting node asks for.
@@ -22,17 +23,17 @@ type budget struct {
 }
 
 func newBudget(name string, limit int) *budget {
-	return &budget{name: name, limit: limit, users: map[*Node]bool{}}
+	return &budget{name: name, limit: limit, users: nodeSet{}}
 }
 
 // admits reports whether n may use the budget. A node that uses it already costs nothing more.
-func (b *budget) admits(n *Node) bool { return b.users[n] || len(b.users) < b.limit }
+func (b *budget) admits(n *Node) bool { return b.users[n.Name] != nil || len(b.users) < b.limit }
 
 func (b *budget) take(n *Node) {
-	if b.users[n] {
+	if b.users[n.Name] != nil {
 		return
 	}
-	b.users[n], b.said = true, ""
+	b.users[n.Name], b.said = n, ""
 	if !n.down() || n.claimed() {
 		b.returning++
 	}
@@ -41,7 +42,7 @@ func (b *budget) take(n *Node) {
 // full says who uses the budget.
 func (b *budget) full() string {
 	if b.said == "" {
-		b.said = fmt.Sprintf("%s (%d) is used by %s", b.name, b.limit, describe(b.users, nil))
+		b.said = fmt.Sprintf("%s (%d) is used by %s", b.name, b.limit, describe(b.users, ""))
 	}
 	return b.said
 }
@@ -50,27 +51,15 @@ func (b *budget) full() string {
 func (b *budget) stuck() bool { return b.returning == 0 }
 
 // describe names the first few nodes of a set, leaving one out, and why each is down.
-func describe(set map[*Node]bool, except *Node) string {
+func describe(set nodeSet, except string) string {
 	var names []string
-	for n := range set {
-		if n != except {
-			names = append(names, n.Name+" ("+n.whyDown()+")")
+	for name, n := range set {
+		if name != except {
+			names = append(names, name+" ("+n.whyDown()+")")
 		}
 	}
 	slices.Sort(names)
 	return protocol.FirstFew(names, 3, ", ")
-}
-
-// Size turns a count or a percentage of total into a budget, rounded down but never below one.
-func Size(value *intstr.IntOrString, total int) (int, error) {
-	if value == nil {
-		return 1, nil
-	}
-	size, err := intstr.GetScaledValueFromIntOrPercent(value, total, false)
-	if err != nil {
-		return 1, fmt.Errorf("%q is neither a whole number nor a percentage such as \"10%%\"", value.String())
-	}
-	return max(1, size), nil
 }
 
 // budgets are the limits that span pools.
@@ -78,37 +67,44 @@ type budgets struct {
 	// cluster counts the nodes that are down. claims counts those that nodetend took down, or would keep
 	// down if they came back, and so bounds disruption even among nodes that are down already.
 	cluster, claims *budget
-	controlPlane    map[*Node]bool
+	controlPlane    nodeSet
 	// disrupted holds the nodes that nodetend itself has taken down, by zone.
 	disrupted map[string]*Node
 }
 
-func tally(limits v1alpha1.ClusterPolicySpec, nodes []*NodeStep) *budgets {
-	limit := len(nodes)
-	if limits.MaxUnavailable != nil {
-		limit, _ = Size(limits.MaxUnavailable, len(nodes)) // The schema admits no other form.
+func (d *decider) tally() *budgets {
+	limit := math.MaxInt
+	if d.Limits.MaxUnavailable != nil {
+		limit, _ = Size(d.Limits.MaxUnavailable, len(d.Cluster.Nodes)) // The schema admits no other form, and Frozen sees to 0.
 	}
 	b := &budgets{
 		cluster:      newBudget("the cluster's maxUnavailable", limit),
 		claims:       newBudget("the cluster's maxUnavailable", limit),
-		controlPlane: map[*Node]bool{},
+		controlPlane: nodeSet{},
 		disrupted:    map[string]*Node{},
 	}
-	for _, s := range nodes {
-		switch n := s.Node; {
-		case n.claimed() || n.Marks.RemovalAnswer == protocol.RemovalGranted:
-			b.disrupt(n)
-		case n.down():
-			b.count(n)
-		}
+	for _, s := range d.Decision.Nodes {
+		b.observe(s.Node)
+	}
+	for _, n := range d.departed {
+		b.observe(n)
 	}
 	return b
+}
+
+func (b *budgets) observe(n *Node) {
+	switch {
+	case n.disrupted():
+		b.disrupt(n)
+	case n.down():
+		b.count(n)
+	}
 }
 
 func (b *budgets) count(n *Node) {
 	b.cluster.take(n)
 	if n.ControlPlane {
-		b.controlPlane[n] = true
+		b.controlPlane[n.Name] = n
 	}
 }
 
@@ -133,12 +129,14 @@ func (b *budgets) refuses(n *Node) string {
 	return ""
 }
 
+const anotherControlPlaneNode = "another control-plane node is down: "
+
 func (b *budgets) controlPlaneRefuses(n *Node) string {
 	if !n.ControlPlane {
 		return ""
 	}
-	if others := describe(b.controlPlane, n); others != "" {
-		return "another control-plane node is down: " + others
+	if others := describe(b.controlPlane, n.Name); others != "" {
+		return anotherControlPlaneNode + others
 	}
 	return ""
 }
@@ -147,41 +145,39 @@ func (b *budgets) controlPlaneRefuses(n *Node) string {
 func otherZone(zones map[string]*Node, n *Node) string {
 	var first *Node
 	for zone, other := range zones {
-		if zone != n.Zone && (first == nil || other.Name < first.Name) {
+		if zone != n.Zone && other.Name != n.Name && (first == nil || other.Name < first.Name) {
 			first = other
 		}
 	}
 	if first == nil {
 		return ""
 	}
-	return fmt.Sprintf("one zone at a time: %s in zone %q is not done", first.Name, first.Zone)
+	name := first.Name
+	if first.reservation != nil {
+		name += " (" + first.whyDown() + ")"
+	}
+	return fmt.Sprintf("one zone at a time: %s in zone %q is not done", name, first.Zone)
 }
 
-const clusterPaused = "the cluster is paused; run: nodetend resume --all"
+// refusesDisruption says why the budgets of the pool and the cluster do not let a member go down now, if they do not.
+func (p *pool) refusesDisruption(n *Node) (why string, blocked bool) {
+	for _, b := range []*budget{p.down, p.claims} {
+		if !b.admits(n) {
+			return b.full(), b.stuck()
+		}
+	}
+	if why := p.budgets.refuses(n); why != "" {
+		return why, true
+	}
+	if p.Policy.Rollout.OneZoneAtATime {
+		return otherZone(p.budgets.disrupted, n), false
+	}
+	return "", false
+}
 
-// answerRemoval lets the deletion of a node's Machine go on, under the limits that span pools.
-func (d *decider) answerRemoval(s *NodeStep) {
-	n := s.Node
-	if !n.removing() {
-		s.Marks.RemovalAnswer = ""
-		return
-	}
-	s.wait(Removing, "its Machine is being deleted")
-	if n.Marks.RemovalAnswer == protocol.RemovalGranted {
-		return
-	}
-	why := ""
-	switch {
-	case d.Limits.Paused:
-		why = clusterPaused
-	case n.Unhealthy != protocol.NotReady: // Replacing a dead node takes nothing more from the cluster.
-		why = d.budgets.refuses(n)
-	}
-	if why != "" {
-		s.Marks.RemovalAnswer = why
-		s.wait(Removing, "its Machine's deletion waits: "+why)
-		return
-	}
-	s.Marks.RemovalAnswer = protocol.RemovalGranted
-	d.budgets.disrupt(n)
+// occupy gives a node that nodetend takes down its place in the pool's budgets.
+func (p *pool) occupy(n *Node) {
+	p.down.take(n)
+	p.busy.take(n)
+	p.claims.take(n)
 }

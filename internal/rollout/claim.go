@@ -1,6 +1,9 @@
 package rollout
 
 import (
+	"cmp"
+	"time"
+
 	"github.com/nodetend/nodetend/internal/change"
 	"github.com/nodetend/nodetend/internal/protocol"
 )
@@ -22,9 +25,7 @@ func (p *pool) serveRequest(s *NodeStep) {
 			return
 		}
 		order.Claim = protocol.Claim{Request: request.ID, Need: request.Need}
-		p.down.take(n)
-		p.busy.take(n)
-		p.claims.take(n)
+		p.occupy(n)
 		p.budgets.disrupt(n)
 	}
 
@@ -37,16 +38,13 @@ func (p *pool) serveRequest(s *NodeStep) {
 		}
 	}
 	// A drain takes time, so what must hold at the reboot is checked again.
-	why := p.budgets.controlPlaneRefuses(n)
-	if p.Limits.Paused {
-		why = clusterPaused
-	}
-	if why != "" {
+	if why := cmp.Or(p.Frozen(), p.budgets.controlPlaneRefuses(n)); why != "" {
 		s.block(Pending, "it is drained, but "+why)
 		return
 	}
 	// A reboot on request, or a restart after drift, is no new attempt, and must not pass on the last one's verdict.
 	s.Marks.Grant, order.Since, order.Verdict = protocol.GrantRestart, stamp(p.Now), protocol.Verdict{}
+	order.SkippedAt = time.Time{}
 	if order.Claim.Need >= change.DisruptDrain {
 		s.Marks.Grant = protocol.GrantReboot
 	}
@@ -55,8 +53,8 @@ func (p *pool) serveRequest(s *NodeStep) {
 func (p *pool) refusesClaim(s *NodeStep) (why string, blocked bool) {
 	n := s.Node
 	switch {
-	case p.Limits.Paused:
-		return clusterPaused, false
+	case p.Frozen() != "":
+		return p.Frozen(), p.Paused() == ""
 	case p.Pool.Spec.Paused && !n.moving(): // As in the original, a pause does not stop a node already targeted.
 		return p.stopped, false
 	case n.Drain.Owner != "" && !n.Marks.Cordon:
@@ -65,19 +63,8 @@ func (p *pool) refusesClaim(s *NodeStep) (why string, blocked bool) {
 	if why := p.putOff(s); why != "" {
 		return why, true
 	}
-	if why, blocked := p.outsideWindows(); why != "" {
+	if why, blocked := p.outsideWindows(); why != "" && !p.goesBack(s) {
 		return why, blocked
 	}
-	for _, b := range []*budget{p.down, p.claims} {
-		if !b.admits(n) {
-			return b.full(), b.stuck()
-		}
-	}
-	if why := p.budgets.refuses(n); why != "" {
-		return why, true
-	}
-	if p.Policy.Rollout.OneZoneAtATime {
-		return otherZone(p.budgets.disrupted, n), false
-	}
-	return "", false
+	return p.refusesDisruption(n)
 }

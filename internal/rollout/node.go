@@ -30,6 +30,9 @@ type Node struct {
 	ReadyChanged time.Time
 	// Drain is the record of a drain by any owner.
 	Drain drain.Record
+
+	// reservation is set on the stand-in for a deleted Node, which has little else.
+	reservation *Reservation
 }
 
 // Marks is the part of a Node that the rollout writes.
@@ -149,13 +152,18 @@ func (n *Node) begun() bool {
 }
 
 // down reports whether the node counts against the disruption budgets.
-func (n *Node) down() bool {
-	return !n.ready() || n.claimed() || n.Marks.RemovalAnswer == protocol.RemovalGranted
+func (n *Node) down() bool { return n.reservation != nil || !n.ready() || n.disrupted() }
+
+// disrupted reports whether it is nodetend that has the node down.
+func (n *Node) disrupted() bool {
+	return n.claimed() || n.Marks.RemovalAnswer == protocol.RemovalGranted || (n.reservation != nil && n.reservation.Disrupted)
 }
 
 // whyDown says in a word or two why a node uses a budget.
 func (n *Node) whyDown() string {
 	switch {
+	case n.reservation != nil:
+		return "deleted while it was down; counted until it is back, or " + n.reservation.Until.Format(time.RFC3339)
 	case n.Marks.RemovalAnswer == protocol.RemovalGranted:
 		return "being deleted"
 	case n.claimed():

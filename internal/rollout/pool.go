@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/nodetend/nodetend/internal/change"
+	"github.com/nodetend/nodetend/internal/hold"
 	"github.com/nodetend/nodetend/internal/membership"
 	"github.com/nodetend/nodetend/internal/protocol"
 )
@@ -17,13 +18,19 @@ type pool struct {
 	policyCreated time.Time
 	// contested are the nodes that this pool and another custom one both select.
 	contested []*NodeStep
+	// undecodable names the pool or its policy, if either cannot be read, and says why.
+	undecodable string
+	// stored are the reservations that the pool has on record.
+	stored reservations
 
 	target   string
 	resuming bool
 	// stopped says why no member may be given the target now, halts aside.
 	stopped string
-	halt    halt
-	pace    pace
+	// held is set while the target is part of a prune that has yet to be confirmed.
+	held bool
+	halt halt
+	pace pace
 
 	// down counts the members that are down, and busy also those that are changing.
 	down, busy *budget
@@ -37,12 +44,16 @@ type pool struct {
 func (p *pool) decide() {
 	p.target = p.Pool.Spec.Configuration.Name
 	_, p.resuming = p.Pool.Annotations[protocol.ResumeKey]
-	p.stopped = p.whyStopped()
+	p.stopped, p.held = p.whyStopped(), hold.Stops(p.Pool)
 	sortMembers(p.Members, p.Policy.Rollout)
+	if p.undecodable != "" {
+		p.standStill()
+		return
+	}
 	p.halt = p.findHalt()
 	p.pace = p.findPace()
 	p.replaceLost()
-	p.countBudgets()
+	p.countChanging()
 
 	for _, s := range p.Members {
 		p.settle(s)
@@ -67,6 +78,7 @@ func (p *pool) decide() {
 			p.aim(s)
 		}
 	}
+	p.brief()
 	p.taint()
 	for _, s := range p.Members {
 		p.describe(s)
@@ -74,7 +86,8 @@ func (p *pool) decide() {
 	p.summarise()
 }
 
-func (p *pool) countBudgets() {
+// countDown comes before any decision, since Machine deletions use the pool's budget too.
+func (p *pool) countDown() {
 	size, _ := Size(p.Pool.Spec.MaxUnavailable, len(p.Members)) // A faulty one is among the pool's faults.
 	name := "the pool's maxUnavailable"
 	p.down, p.claims, p.rescues, p.busy = newBudget(name, size), newBudget(name, size), newBudget(name, size), newBudget(name, size)
@@ -83,15 +96,28 @@ func (p *pool) countBudgets() {
 	}
 	p.zones = map[string]*Node{}
 	for _, s := range p.Members {
-		n := s.Node
-		if n.down() || s.Marks.RemovalAnswer == protocol.RemovalGranted {
-			p.down.take(n)
-			p.busy.take(n)
+		p.observe(s.Node)
+	}
+	for _, n := range p.departed {
+		if n.reservation.Pool == p.Pool.Name {
+			p.observe(n)
 		}
-		if n.claimed() {
-			p.claims.take(n)
-		}
-		if n.moving() && (s.granted() || n.begun() || n.Marks.Desired == p.goal(n)) {
+	}
+}
+
+func (p *pool) observe(n *Node) {
+	switch {
+	case n.disrupted():
+		p.occupy(n)
+	case n.down():
+		p.down.take(n)
+		p.busy.take(n)
+	}
+}
+
+func (p *pool) countChanging() {
+	for _, s := range p.Members {
+		if n := s.Node; n.moving() && (s.granted() || n.begun() || n.Marks.Desired == p.goal(n)) {
 			p.begin(s)
 		}
 	}
@@ -116,6 +142,9 @@ func (p *pool) begin(s *NodeStep) {
 
 // goal is the config that a member should move to. A new node gets no config that is yet unproven.
 func (p *pool) goal(n *Node) string {
+	if back := p.wayBack(n); back != "" {
+		return back
+	}
 	unproven := p.halt.stands() || (p.pace.canary && p.pace.adopted > 0)
 	if n.Current == "" && unproven && p.Joining != "" && !p.Lost[p.Joining] && p.Joining != n.Marks.Order.Rejected {
 		return p.Joining
@@ -149,15 +178,15 @@ func conflictMessage(s *NodeStep) string {
 
 // halts reports whether a halt keeps a member where it is. A new node may still get the last good config.
 func (p *pool) halts(n *Node) bool {
-	return p.halt.stands() && (n.Current != "" || p.goal(n) != p.Joining)
+	return p.halt.stands() && p.wayBack(n) == "" && (n.Current != "" || p.goal(n) != p.Joining)
 }
 
 func (p *pool) whyStopped() string {
 	switch {
 	case p.target == "":
 		return "the pool has no rendered config yet"
-	case p.Limits.Paused:
-		return clusterPaused
+	case p.Paused() != "":
+		return p.Paused()
 	case p.Pool.Spec.Paused:
 		return "the pool is paused; run: nodetend resume " + p.Pool.Name
 	case membership.NeedsConfirmation(p.Pool):
@@ -197,12 +226,15 @@ func (p *pool) settle(s *NodeStep) {
 		order.SkippedAt = stamp(p.Now)
 	case outdated, phase != "":
 		s.cancel(p.Now)
-	case p.halts(n) && s.Marks.Desired == p.target && n.Current != p.target:
+	case (p.halts(n) || (p.held && n.Current != "")) && s.Marks.Desired == p.target && n.Current != p.target:
 		s.cancel(p.Now)
 	}
 
 	if stands := order.Rejected == p.target || (n.Current == "" && order.Rejected == p.Joining); p.resuming || !stands {
 		order.Rejected = ""
+	}
+	if n.has(p.target) && n.Report.Request.ID == "" {
+		order.SkippedAt = time.Time{}
 	}
 	order.Observe = ""
 	if p.Policy.ObserveOnly {
@@ -242,9 +274,12 @@ func (p *pool) aim(s *NodeStep) {
 
 func (p *pool) refusesTarget(s *NodeStep, goal string) (why string, blocked bool) {
 	n := s.Node
-	// The pool's own conditions tell of these two.
+	// The pool's own conditions tell of these three.
 	if p.stopped != "" {
 		return p.stopped, false
+	}
+	if p.held && n.Current != "" {
+		return "the pool is held, since its MachineConfigs are being deleted; restore them, or run: nodetend resume " + p.Pool.Name, false
 	}
 	if p.halts(n) {
 		return "the pool is halted; fix the config, or run: nodetend resume " + p.Pool.Name, false
@@ -278,7 +313,7 @@ func (p *pool) refusesTarget(s *NodeStep, goal string) (why string, blocked bool
 // putOff says why a member whose drain ran out of time is not tried again yet.
 func (p *pool) putOff(s *NodeStep) string {
 	const longestPause = 10 * time.Minute
-	again := s.Marks.Order.SkippedAt.Add(min(longestPause, p.Policy.Drain.Deadline.Or(longestPause)))
+	again := s.Marks.Order.SkippedAt.Add(min(longestPause, p.Policy.Drain.Deadline.PositiveOr(longestPause)))
 	if !again.After(p.Now) {
 		return ""
 	}
@@ -293,7 +328,7 @@ func (p *pool) taint() {
 	for _, s := range p.Members {
 		draining = draining || (s.Marks.Order.Claim.Need >= change.DisruptDrain && s.Node.moving())
 	}
-	running := p.stopped == "" && !p.halt.stands()
+	running := p.stopped == "" && !p.held && !p.halt.stands()
 	for _, s := range p.Members {
 		n := s.Node
 		phase, _ := p.excluded(s)

@@ -6,7 +6,7 @@
 // and the node claims a place in the disruption budgets, is drained, and gets its grant.
 //
 // Budgets count what was observed plus what this decision adds, never what it frees. So they hold
-// whichever of the decision's writes succeed.
+// whichever of the decision's writes succeed, provided that pools are written before their nodes.
 package rollout
 
 import (
@@ -35,6 +35,9 @@ type Cluster struct {
 	Lost map[string]bool
 	// OpenShift places nodes in pools as the Machine Config Operator does.
 	OpenShift bool
+
+	// LimitsUnknown says why the owner's limits cannot be known, if they cannot. Nothing then begins.
+	LimitsUnknown string
 }
 
 // Decision is how pools and nodes should stand next. Both lists are sorted by name.
@@ -56,6 +59,8 @@ type NodeStep struct {
 	Waiting string
 	// Blocked is set when that wait will not end through the rollout's own progress.
 	Blocked bool
+	// ReservedOn is the pool that records the node's place in the budgets, and so must be stored before the node is.
+	ReservedOn string
 }
 
 // Phase is a node's state in a word.
@@ -81,6 +86,8 @@ const (
 type PoolStep struct {
 	Pool   *mcfgv1.MachineConfigPool
 	Policy v1alpha1.PoolPolicySpec
+	// PolicyName is that of the PoolPolicy which governs the pool, if one does.
+	PolicyName string
 	// Members are in the order in which they are updated.
 	Members []*NodeStep
 	Status  mcfgv1.MachineConfigPoolStatus
@@ -88,10 +95,14 @@ type PoolStep struct {
 	Joining, LastGood, Previous string
 	// Faults are those of the pool's own spec and policy.
 	Faults []string
+	// Notes are what the owner should know, though it may hold nothing up.
+	Notes []string
 	// Resumed is set once a request to resume has been carried out and can be removed.
 	Resumed bool
 	// Hold is set while the pool needs its finalizer.
 	Hold bool
+
+	reservations string
 }
 
 // Annotate puts the step's annotations on the pool's metadata.
@@ -99,6 +110,8 @@ func (s *PoolStep) Annotate(meta *metav1.ObjectMeta) {
 	protocol.Annotate(meta, protocol.JoiningConfigKey, s.Joining)
 	protocol.Annotate(meta, protocol.LastGoodConfigKey, s.LastGood)
 	protocol.Annotate(meta, protocol.PreviousConfigKey, s.Previous)
+	protocol.Annotate(meta, protocol.GoodConfigsKey, strings.Join(goodConfigs(meta.Annotations), " "))
+	protocol.Annotate(meta, protocol.ReservationsKey, s.reservations)
 	if s.Resumed {
 		delete(meta.Annotations, protocol.ResumeKey)
 	}
@@ -118,9 +131,11 @@ func Foreign(pools []mcfgv1.MachineConfigPool) bool {
 
 // Decide works out the next step. It does not change its input.
 func Decide(c Cluster) *Decision {
-	d := &decider{Cluster: c, Decision: &Decision{}, pools: map[string]*pool{}}
-	d.place()
-	d.budgets = tally(c.Limits, d.Decision.Nodes)
+	d := newDecider(c)
+	d.budgets = d.tally()
+	for _, p := range d.pools {
+		p.countDown()
+	}
 	for _, s := range d.Decision.Nodes {
 		d.answerRemoval(s)
 	}
@@ -132,8 +147,9 @@ func Decide(c Cluster) *Decision {
 			s.leaveAlone(c.Now)
 		}
 	}
+	d.recordReservations()
 	for _, step := range d.Decision.Pools {
-		step.Hold = step.Pool.DeletionTimestamp == nil || d.stillUses(step.Pool.Name)
+		step.Hold = step.Pool.DeletionTimestamp == nil || step.reservations != "" || d.stillUses(step.Pool.Name)
 	}
 	return d.Decision
 }
@@ -143,6 +159,16 @@ type decider struct {
 	*Decision
 	pools   map[string]*pool
 	budgets *budgets
+	// reserved are the reservations that the pools have stored, and departed stand in for the deleted Nodes among them.
+	reserved reservations
+	departed []*Node
+}
+
+func newDecider(c Cluster) *decider {
+	d := &decider{Cluster: c, Decision: &Decision{}, pools: map[string]*pool{}}
+	d.place()
+	d.findDeparted()
+	return d
 }
 
 // place puts every node into its pool.
@@ -151,10 +177,14 @@ func (d *decider) place() {
 		p := &pool{decider: d, PoolStep: &PoolStep{Pool: &d.Cluster.Pools[i]}}
 		d.pools[p.Pool.Name] = p
 		d.Decision.Pools = append(d.Decision.Pools, p.PoolStep)
-	}
-	for i := range d.Policies {
-		if p := d.pools[d.Policies[i].Name]; p != nil {
-			p.Policy, p.policyCreated = d.Policies[i].Spec, d.Policies[i].CreationTimestamp.Time
+		if policy := membership.PolicyOf(p.Pool.Name, d.Policies); policy != nil {
+			p.Policy, p.PolicyName, p.policyCreated = policy.Spec, policy.Name, policy.CreationTimestamp.Time
+			if why := protocol.Undecodable(policy); why != "" {
+				p.undecodable = "PoolPolicy " + policy.Name + ": " + why
+			}
+		}
+		if why := protocol.Undecodable(p.Pool); why != "" {
+			p.undecodable = "MachineConfigPool " + p.Pool.Name + ": " + why
 		}
 	}
 	index := membership.NewIndex(d.Cluster.Pools)
@@ -207,6 +237,9 @@ func (s *NodeStep) leaveAlone(now time.Time) {
 	s.Marks.PendingTaint, s.Marks.Order.Observe = false, ""
 	if s.Phase == "" {
 		s.Phase, s.Waiting = Unmanaged, "no pool selects this node"
+		if s.Place.MasterOmits {
+			s.Waiting = "it is a control-plane node that pool master does not select, so it keeps its config; run: nodetend doctor"
+		}
 	}
 }
 

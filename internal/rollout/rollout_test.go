@@ -196,9 +196,7 @@ func TestOrderLabelAndExemption(t *testing.T) {
 }
 
 func TestControlPlaneWaitsForItsPeersInAnyPool(t *testing.T) {
-	w := newWorld(t).addPool("a", 1, 1, defaults).addPool("b", 1, 1, defaults)
-	w.label("a-0", "node-role.kubernetes.io/control-plane", "")
-	w.label("b-0", "node-role.kubernetes.io/control-plane", "")
+	w := newWorld(t).addPool("a", 1, 1, defaults).addPool("b", 1, 1, defaults).controlPlane("a-0", "b-0")
 	w.setReady(w.host("b-0"), false)
 	w.target("a", "reboot")
 	w.settle()
@@ -267,10 +265,9 @@ func TestMachineDeletionSharesTheClusterLimit(t *testing.T) {
 	w.host("a-0").stuck = true
 	w.target("a", "reboot")
 	w.settle()
-	leaving := w.host("b-0")
-	leaving.edit(func(n *corev1.Node) { n.Annotations[protocol.RemovalRequestKey] = "machines/b-0" })
+	w.deleteMachine(w.host("b-0"))
 	w.settle()
-	if answer := leaving.node().Annotations[protocol.RemovalAnswerKey]; !strings.Contains(answer, "is used by a-0") {
+	if answer := w.host("b-0").node().Annotations[protocol.RemovalAnswerKey]; !strings.Contains(answer, "is used by a-0") {
 		t.Fatalf("the deletion was told %q", answer)
 	}
 	w.host("a-0").stuck = false

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
@@ -20,6 +21,8 @@ const (
 	Halted mcfgv1.MachineConfigPoolConditionType = "Halted"
 	// Blocked is True when the pool waits for something that the rollout cannot bring about itself.
 	Blocked mcfgv1.MachineConfigPoolConditionType = "Blocked"
+	// Warning is there only while it is True: a field does not do what its author may expect.
+	Warning mcfgv1.MachineConfigPoolConditionType = "Warning"
 )
 
 // mostNamed bounds the nodes that one condition names, so that a large pool's status stays small.
@@ -53,6 +56,12 @@ func (p *pool) summarise() {
 	p.Faults = p.faults()
 	blockers := p.blockers()
 	p.set(Blocked, len(blockers) > 0, "", protocol.FirstFew(blockers, mostNamed, "\n"))
+	if warning := p.warnOfZeroes(); warning != "" {
+		p.set(Warning, true, "ZeroBudget", warning)
+		p.Notes = append(p.Notes, strings.Split(warning, "\n")...)
+	} else {
+		status.Conditions = slices.DeleteFunc(status.Conditions, func(c mcfgv1.MachineConfigPoolCondition) bool { return c.Type == Warning })
+	}
 }
 
 func (p *pool) count() {
@@ -93,10 +102,14 @@ func (p *pool) setProgress(complete bool) {
 		idle = "Pool is paused"
 	case p.Limits.Paused:
 		idle = "Cluster is paused"
+	case p.undecodable != "" || p.LimitsUnknown != "":
+		idle = "A policy cannot be read"
 	case p.Policy.ObserveOnly:
 		idle = "Pool is observe-only"
 	case p.halt.stands():
 		idle = "Pool is halted"
+	case p.held:
+		idle = "Pool is held"
 	default:
 		p.set(mcfgv1.MachineConfigPoolUpdating, true, "", "All nodes are updating to MachineConfig "+p.target)
 		return
@@ -127,7 +140,10 @@ func (p *pool) setDegraded() {
 }
 
 func (p *pool) faults() []string {
-	var lines []string
+	lines := slices.DeleteFunc([]string{p.LimitsUnknown, p.undecodable}, func(line string) bool { return line == "" })
+	if protocol.Undecodable(p.Pool) != "" {
+		return lines
+	}
 	if _, err := Size(p.Pool.Spec.MaxUnavailable, len(p.Members)); err != nil {
 		lines = append(lines, "spec.maxUnavailable: "+err.Error()+"; 1 is used")
 	}
@@ -136,11 +152,20 @@ func (p *pool) faults() []string {
 	} else if selector.Empty() {
 		lines = append(lines, "spec.nodeSelector is empty, which selects no node; give it a label")
 	}
+	var omitted []string
+	for _, s := range p.Members {
+		if s.Place.MasterOmits {
+			omitted = append(omitted, s.Node.Name)
+		}
+	}
+	if len(omitted) > 0 {
+		lines = append(lines, "spec.nodeSelector does not select the control-plane nodes "+protocol.FirstFew(omitted, mostNamed, ", ")+", which stay in this pool; correct it")
+	}
 	if membership.NeedsConfirmation(p.Pool) {
 		lines = append(lines, p.unconfirmed())
 	}
 	if _, err := NextWindow(p.Policy.Rollout.Windows, p.Now); err != nil {
-		lines = append(lines, fmt.Sprintf("PoolPolicy %s: %v", p.Pool.Name, err))
+		lines = append(lines, fmt.Sprintf("PoolPolicy %s: %v", p.PolicyName, err))
 	}
 	return lines
 }

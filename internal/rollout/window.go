@@ -14,7 +14,7 @@ import (
 func (p *pool) outsideWindows() (why string, blocked bool) {
 	opens, err := NextWindow(p.Policy.Rollout.Windows, p.Now)
 	if err != nil {
-		return fmt.Sprintf("PoolPolicy %s: %v", p.Pool.Name, err), true
+		return fmt.Sprintf("PoolPolicy %s: %v", p.PolicyName, err), true
 	}
 	if !opens.After(p.Now) {
 		return "", false

@@ -31,6 +31,8 @@ type world struct {
 	decision *Decision
 	// deleted are the configs that no agent can fetch.
 	deleted []string
+	// beforeWrite, if set, sees each write to a Node that is about to be stored.
+	beforeWrite func(*simHost, *NodeStep)
 }
 
 type simHost struct {
@@ -47,6 +49,30 @@ type simHost struct {
 	applied        []string
 	// stuck keeps its drain from ending, off its agent from answering, and wantsReboot is a request that needs no config.
 	stuck, off, wantsReboot bool
+	// missed is set while the Node is gone and its machine is still down by nodetend's doing.
+	missed bool
+	// wasDead is set if its Machine's deletion got its turn while it was not ready, and terminated once that has ended.
+	wasDead, terminated bool
+	// wasAlone is set if it was the only node when it last got a grant.
+	wasAlone bool
+}
+
+// gone reports whether a version stands for the time in which there is no such Node.
+func gone(version *corev1.Node) bool { return version.DeletionTimestamp != nil }
+
+func (w *world) deleteNode(h *simHost) {
+	h.edit(func(n *corev1.Node) {
+		n.Annotations, n.Spec, n.DeletionTimestamp = map[string]string{}, corev1.NodeSpec{}, new(metav1.NewTime(w.Now))
+	})
+}
+
+func (w *world) registerAgain(h *simHost) {
+	h.missed = false
+	h.edit(func(n *corev1.Node) { n.UID, n.DeletionTimestamp = n.UID+"again", nil })
+}
+
+func (w *world) deleteMachine(h *simHost) {
+	h.edit(func(n *corev1.Node) { n.Annotations[protocol.RemovalRequestKey] = "machines/" + n.Name })
 }
 
 func (h *simHost) node() *corev1.Node  { return h.versions[len(h.versions)-1] }
@@ -82,7 +108,7 @@ func (w *world) addPool(name string, nodes, maxUnavailable int, policy v1alpha1.
 
 func (w *world) addNode(pool, name, config string) *simHost {
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{
-		Name: name, Labels: map[string]string{"pool": pool}, Annotations: map[string]string{}, CreationTimestamp: metav1.NewTime(w.Now),
+		Name: name, UID: "first", Labels: map[string]string{"pool": pool}, Annotations: map[string]string{}, CreationTimestamp: metav1.NewTime(w.Now),
 	}}
 	h := &simHost{versions: []*corev1.Node{node}, current: config}
 	w.hosts = append(w.hosts, h)
@@ -97,6 +123,10 @@ func (w *world) host(name string) *simHost {
 
 func (w *world) pool(name string) *mcfgv1.MachineConfigPool {
 	return &w.Pools[slices.IndexFunc(w.Pools, func(p mcfgv1.MachineConfigPool) bool { return p.Name == name })]
+}
+
+func (w *world) has(pool string) bool {
+	return slices.ContainsFunc(w.Pools, func(p mcfgv1.MachineConfigPool) bool { return p.Name == pool })
 }
 
 func (w *world) target(pool, config string) { w.pool(pool).Spec.Configuration.Name = config }
@@ -120,7 +150,9 @@ func (w *world) runController(lag func(versions int) int, lands func() bool) {
 	w.Nodes = nil
 	for _, h := range w.hosts {
 		h.floor = len(h.versions) - 1 - lag(len(h.versions)-h.floor)
-		w.Nodes = append(w.Nodes, ReadNode(h.versions[h.floor]))
+		if version := h.versions[h.floor]; !gone(version) {
+			w.Nodes = append(w.Nodes, ReadNode(version))
+		}
 	}
 	w.Lost = FindLost(w.Pools, func(config string) bool { return slices.Contains(w.deleted, config) })
 	w.decision = Decide(w.Cluster)
@@ -133,9 +165,20 @@ func (w *world) runController(lag func(versions int) int, lands func() bool) {
 		step.Pool.Status = step.Status
 	}
 	for _, step := range w.decision.Nodes {
-		if h := w.host(step.Node.Name); step.Changes() && !unwritten[step.Marks.Pool] && h.node() == step.Node.Object && lands() {
+		if h := w.host(step.Node.Name); step.Changes() && !unwritten[step.Marks.Pool] && !unwritten[step.ReservedOn] && h.node() == step.Node.Object && lands() {
+			if step.granted() && step.Node.Marks.Grant != step.Marks.Grant {
+				h.wasAlone = len(w.Nodes) == 1
+			}
+			if w.beforeWrite != nil {
+				w.beforeWrite(h, step)
+			}
 			h.edit(func(n *corev1.Node) { step.Marks.Write(n, w.Now) })
 			h.floor = len(h.versions) - 1
+		}
+	}
+	for _, step := range w.decision.Pools {
+		if name := step.Pool.Name; !step.Hold && !unwritten[name] {
+			w.Pools = slices.DeleteFunc(slices.Clone(w.Pools), func(p mcfgv1.MachineConfigPool) bool { return p.Name == name })
 		}
 	}
 }
@@ -166,7 +209,7 @@ func need(from, to string) change.Disruption {
 
 // runAgent takes one step: it asks, begins a trial, or ends one.
 func (w *world) runAgent(h *simHost) {
-	if h.off {
+	if h.off || gone(h.node()) {
 		return
 	}
 	said := h.said()
@@ -214,7 +257,7 @@ func (w *world) begin(h *simHost, said protocol.Node, wanted change.Disruption) 
 	h.trial, h.disturbed, h.applied = said.Desired, wanted > change.DisruptNone, append(h.applied, said.Desired)
 	if wanted == change.DisruptReboot {
 		h.reboots++
-		if len(w.hosts) > 1 && (!said.Order.Claim.Drained || !h.node().Spec.Unschedulable) {
+		if !h.wasAlone && (!said.Order.Claim.Drained || !h.node().Spec.Unschedulable) {
 			w.t.Fatalf("%s reboots without a drain: %v", h.node().Name, h.node().Annotations)
 		}
 	}
@@ -295,6 +338,9 @@ func (w *world) most(holds func(*simHost) bool) (watch func(), peak *int) {
 	return func() { *peak = max(*peak, len(strings.Fields(w.names(holds)))) }, peak
 }
 
-func claimed(h *simHost) bool  { return h.said().Order.Claim.Request != "" }
+func claimed(h *simHost) bool { return h.said().Order.Claim.Request != "" }
+func leaving(h *simHost) bool {
+	return h.node().Annotations[protocol.RemovalAnswerKey] == protocol.RemovalGranted
+}
 func cordoned(h *simHost) bool { return h.node().Spec.Unschedulable }
 func changing(h *simHost) bool { return h.said().Desired != h.said().Current }

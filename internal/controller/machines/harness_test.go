@@ -15,6 +15,7 @@ import (
 
 	"github.com/go-logr/logr"
 	machinev1 "github.com/openshift/api/machine/v1beta1"
+	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -96,6 +97,9 @@ func start(mgr ctrl.Manager) (stop func()) {
 
 func startControllers(t *testing.T) {
 	poolsOnce.Do(func() { // It registers its metrics, and so can be set up only once.
+		// Tests that run side by side share the worker pool, and leave nodes that are down.
+		workers := &mcfgv1.MachineConfigPool{ObjectMeta: metav1.ObjectMeta{Name: "worker"}}
+		must(t, cluster.Client.Patch(t.Context(), workers, merge(`{"spec":{"maxUnavailable":"100%"}}`)))
 		mgr := newManager(t)
 		must(t, pools.Setup(mgr))
 		start(mgr)

@@ -21,7 +21,7 @@ func (r *reconciler) announcePool(step *rollout.PoolStep) {
 	if message, ok := became(mcfgv1.MachineConfigPoolUpdating); ok {
 		r.events.Eventf(pool, nil, corev1.EventTypeNormal, "Updating", "Update", "%s", message)
 	}
-	for _, kind := range []mcfgv1.MachineConfigPoolConditionType{rollout.Halted, rollout.Blocked, mcfgv1.MachineConfigPoolNodeDegraded} {
+	for _, kind := range []mcfgv1.MachineConfigPoolConditionType{rollout.Halted, rollout.Blocked, rollout.Warning, mcfgv1.MachineConfigPoolNodeDegraded} {
 		if message, ok := became(kind); ok {
 			r.events.Eventf(pool, nil, corev1.EventTypeWarning, string(kind), "Update", "%s", message)
 		}

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
@@ -25,6 +26,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/nodetend/nodetend/api/v1alpha1"
+	"github.com/nodetend/nodetend/internal/controller/crds"
 	"github.com/nodetend/nodetend/internal/controller/whole"
 	"github.com/nodetend/nodetend/internal/protocol"
 	"github.com/nodetend/nodetend/internal/rollout"
@@ -49,6 +51,8 @@ type reconciler struct {
 
 	pools *ownWrites[mcfgv1.MachineConfigPool, *mcfgv1.MachineConfigPool]
 	nodes *ownWrites[corev1.Node, *corev1.Node]
+	// poolCRD, policyCRD and limitsCRD tell objects that were deleted from those that went with their CRD.
+	poolCRD, policyCRD, limitsCRD crds.Guard
 	// views holds each Node as last read, so that a pass parses only those that changed.
 	views map[string]*rollout.Node
 	// lastPass is when the latest pass ended.
@@ -65,6 +69,10 @@ func Setup(mgr ctrl.Manager) error {
 		metrics: newCollector(),
 		pools:   newOwnWrites[mcfgv1.MachineConfigPool](mgr.GetAPIReader()),
 		nodes:   newOwnWrites[corev1.Node](mgr.GetAPIReader()),
+
+		poolCRD:   crds.Guard{Live: mgr.GetAPIReader(), CRD: "machineconfigpools.machineconfiguration.openshift.io"},
+		policyCRD: crds.Guard{Live: mgr.GetAPIReader(), CRD: "poolpolicies.nodetend.io"},
+		limitsCRD: crds.Guard{Live: mgr.GetAPIReader(), CRD: "clusterpolicies.nodetend.io"},
 	}
 	if err := errors.Join(mgr.Add(r.contact), metrics.Registry.Register(r.metrics)); err != nil {
 		return err
@@ -104,15 +112,14 @@ func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 	for _, step := range decision.Pools {
 		if err := r.writePool(ctx, step); err != nil {
 			errs = append(errs, fmt.Errorf("update pool %s: %w", step.Pool.Name, err))
-			// What was decided for its nodes may rest on a pause or a target that has since changed.
+			// What was decided for its nodes may rest on a pause or a target that has since changed, and their reservations are not stored.
 			unwritten[step.Pool.Name] = true
 		}
 	}
 	errs = append(errs, r.writeNodes(ctx, decision, unwritten)...)
 
 	if len(errs) > 0 || decision.Wake.IsZero() {
-		const mostLogged = 3
-		return whole.Outcome(errs[:min(len(errs), mostLogged)]...)
+		return whole.Outcome(errs...)
 	}
 	return reconcile.Result{RequeueAfter: max(time.Millisecond, decision.Wake.Sub(r.clock.Now()))}, nil
 }
@@ -143,7 +150,11 @@ func (r *reconciler) read(ctx context.Context) (rollout.Cluster, error) {
 		return rollout.Cluster{}, fmt.Errorf("read pools and nodes: %w", err)
 	}
 
-	cluster := rollout.Cluster{Pools: pools.Items, Policies: policies.Items, Limits: limits.Spec, Now: now, ContactSince: r.contact.since()}
+	cluster := rollout.Cluster{Pools: pools.Items, Policies: policies.Items, Now: now, ContactSince: r.contact.since()}
+	cluster.SetLimits(&limits)
+	if err := r.stopForDeletedCRD(ctx, &cluster, limits); err != nil {
+		return rollout.Cluster{}, err
+	}
 	cluster.Lost = rollout.FindLost(pools.Items, func(config string) bool {
 		return apierrors.IsNotFound(r.client.Get(ctx, client.ObjectKey{Name: config}, &mcfgv1.MachineConfig{}, client.UnsafeDisableDeepCopy))
 	})
@@ -161,4 +172,16 @@ func (r *reconciler) read(ctx context.Context) (rollout.Cluster, error) {
 	}
 	r.views = views
 	return cluster, nil
+}
+
+// stopForDeletedCRD keeps the loss of all pools, or of all safeguards, from being taken for the owner's wish.
+func (r *reconciler) stopForDeletedCRD(ctx context.Context, cluster *rollout.Cluster, limits v1alpha1.ClusterPolicy) error {
+	noPools, poolsErr := crds.Deleted(ctx, &r.poolCRD, cluster.Pools)
+	noPolicies, policiesErr := crds.Deleted(ctx, &r.policyCRD, cluster.Policies)
+	noLimits, limitsErr := crds.Deleted(ctx, &r.limitsCRD, []v1alpha1.ClusterPolicy{limits})
+	if i := slices.Index([]bool{noPools, noPolicies, noLimits}, true); i >= 0 {
+		name := []string{r.poolCRD.CRD, r.policyCRD.CRD, r.limitsCRD.CRD}[i]
+		cluster.LimitsUnknown = "the CRD " + name + " was deleted; run nodetend install, and restore its objects"
+	}
+	return errors.Join(poolsErr, policiesErr, limitsErr)
 }

@@ -37,7 +37,8 @@ func (r *reconciler) writePool(ctx context.Context, step *rollout.PoolStep) erro
 			return err
 		}
 	}
-	if !step.Hold || equality.Semantic.DeepEqual(step.Status, step.Pool.Status) {
+	// The status of an undecodable pool is unknown too.
+	if !step.Hold || protocol.Undecodable(step.Pool) != "" || equality.Semantic.DeepEqual(step.Status, step.Pool.Status) {
 		return nil
 	}
 	pool.Status = step.Status
@@ -60,7 +61,7 @@ func (r *reconciler) writeNodes(ctx context.Context, decision *rollout.Decision,
 		var group errgroup.Group
 		group.SetLimit(writesAtOnce)
 		for _, step := range decision.Nodes {
-			if !step.Changes() || skipPools[step.Marks.Pool] || (step.Marks.Cordon && !step.Node.Marks.Cordon) != cordons {
+			if !step.Changes() || skipPools[step.Marks.Pool] || skipPools[step.ReservedOn] || (step.Marks.Cordon && !step.Node.Marks.Cordon) != cordons {
 				continue
 			}
 			group.Go(func() error {

@@ -36,15 +36,24 @@ func Options() controller.Options {
 // RacePause gives the cache time to learn of the write that ours lost to.
 const RacePause = 50 * time.Millisecond
 
-// Raced reports whether a write failed only because it rested on a stale view.
+// Raced reports whether writes failed only because they rested on a stale view. Of joined errors, all must have.
 func Raced(err error) bool {
+	switch wrapper := err.(type) { //nolint:errorlint // errors.As would stop at the first of several.
+	case interface{ Unwrap() []error }:
+		return !slices.ContainsFunc(wrapper.Unwrap(), func(err error) bool { return !Raced(err) })
+	case interface{ Unwrap() error }:
+		return Raced(wrapper.Unwrap())
+	}
 	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err)
 }
 
 // Outcome ends a pass, given the results of its writes. A lost race is tried again, and is not worth a log line.
+// Of the other errors it gives the first few, since thousands of nodes may fail alike.
 func Outcome(errs ...error) (reconcile.Result, error) {
-	if err := errors.Join(slices.DeleteFunc(slices.Clone(errs), Raced)...); err != nil || errors.Join(errs...) == nil {
-		return reconcile.Result{}, err
+	const mostLogged = 3
+	failures := slices.DeleteFunc(slices.Clone(errs), func(err error) bool { return err == nil || Raced(err) })
+	if len(failures) > 0 || errors.Join(errs...) == nil {
+		return reconcile.Result{}, errors.Join(failures[:min(len(failures), mostLogged)]...)
 	}
 	return reconcile.Result{RequeueAfter: RacePause}, nil
 }

@@ -1,0 +1,105 @@
+package rollout
+
+import (
+	"cmp"
+
+	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
+
+	"github.com/nodetend/nodetend/internal/protocol"
+)
+
+// answerRemoval lets the deletion of a node's Machine go on, when the limits allow.
+func (d *decider) answerRemoval(s *NodeStep) {
+	n := s.Node
+	if !n.removing() {
+		s.Marks.RemovalAnswer = ""
+		return
+	}
+	s.wait(Removing, "its Machine is being deleted")
+	if n.Marks.RemovalAnswer == protocol.RemovalGranted {
+		return
+	}
+	if why := d.refusesRemoval(s); why != "" {
+		s.Marks.RemovalAnswer = why
+		s.wait(Removing, "its Machine's deletion waits: "+why)
+		return
+	}
+	s.Marks.RemovalAnswer = protocol.RemovalGranted
+	d.budgets.disrupt(n)
+	if p := d.pools[s.Marks.Pool]; p != nil {
+		p.occupy(n)
+	}
+}
+
+func (d *decider) refusesRemoval(s *NodeStep) string {
+	n, p := s.Node, d.pools[s.Marks.Pool]
+	dead := n.Unhealthy == protocol.NotReady
+	switch {
+	case dead && n.Object.Annotations[protocol.RemovalPoweredOffKey] == "true":
+		return d.Paused() // Nothing runs there that a limit could protect.
+	case d.Frozen() != "":
+		return d.Frozen()
+	case dead && n.ControlPlane: // Its etcd may outlive its kubelet.
+		return d.quorumRefuses(n.Name, false)
+	case dead: // Replacing a dead worker takes nothing more from the cluster.
+		return ""
+	case p == nil:
+		return d.budgets.refuses(n)
+	}
+	why, _ := p.refusesDisruption(n)
+	return cmp.Or(p.undecodable, why)
+}
+
+// quorumRefuses says why the control plane cannot spare the named machine, if it cannot. It can while all the others
+// serve, or a majority does. One that is only cordoned or drained still serves: it may be waiting for this very
+// machine to be replaced. With strict, a node that has a place in the budgets counts as down from that moment.
+func (d *decider) quorumRefuses(name string, strict bool) string {
+	all, down := nodeSet{name: nil}, nodeSet{}
+	for _, s := range d.Decision.Nodes {
+		if n := s.Node; n.ControlPlane && n.Name != name {
+			all[n.Name] = n
+			// The reservation is stored before the claim, and so shows one that the cache of Nodes has yet to.
+			reserved := strict && (n.claimed() || d.reserved[n.key()].Disrupted)
+			if n.Unhealthy == protocol.NotReady || s.granted() || s.Marks.RemovalAnswer == protocol.RemovalGranted || reserved {
+				down[n.Name] = n
+			}
+		}
+	}
+	for _, n := range d.departed {
+		if n.ControlPlane && n.Name != name {
+			all[n.Name], down[n.Name] = n, n
+		}
+	}
+	if serving := len(all) - len(down) - 1; len(down) == 0 || 2*serving > len(all) {
+		return ""
+	}
+	return anotherControlPlaneNode + describe(down, "") + "; if this machine is dead, power its instance off"
+}
+
+// RefusesTermination says why the running instance of a control-plane node may not be deleted now, if it may not.
+// Its turn was granted before its drain, which takes time.
+func RefusesTermination(c Cluster, node string) string {
+	return newDecider(c).quorumRefuses(node, false)
+}
+
+// ReserveForTermination is the turn of a control-plane machine that has no Node left to ask on. Unless it says why
+// the machine must wait, it gives the pool to store, under an optimistic lock, before the instance is deleted. Every
+// control-plane claim is first stored on that same pool, so of two that race one fails. With no pool, it gives nil.
+func ReserveForTermination(c Cluster, lost Reservation) (read, changed *mcfgv1.MachineConfigPool, why string) {
+	d := newDecider(c)
+	if why := d.quorumRefuses(lost.Node, true); why != "" {
+		return nil, nil, why
+	}
+	lost.ControlPlane, lost.Disrupted = true, true
+	keeper := d.keeperOf(lost)
+	if keeper == nil {
+		return nil, nil, ""
+	}
+	lost.Pool = keeper.Pool.Name
+	lost.Until = d.expiry(lost)
+	changed = keeper.Pool.DeepCopy()
+	list := readReservations(changed)
+	list[lost.key()] = lost
+	protocol.Annotate(&changed.ObjectMeta, protocol.ReservationsKey, list.encode())
+	return keeper.Pool, changed, ""
+}
