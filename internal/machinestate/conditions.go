@@ -40,6 +40,9 @@ const (
 // IdentityConflict is the reason of NodeLinked while nothing may be done to the Node.
 const IdentityConflict = "IdentityConflict"
 
+// Undecodable is the reason given for an object of the Machine API that cannot be read.
+const Undecodable = "Undecodable"
+
 // Get finds a condition. An absent one has no status.
 func Get(conditions []machinev1.Condition, kind machinev1.ConditionType) machinev1.Condition {
 	if i := slices.IndexFunc(conditions, func(c machinev1.Condition) bool { return c.Type == kind }); i >= 0 {
@@ -67,6 +70,9 @@ func Remove(conditions *[]machinev1.Condition, kind machinev1.ConditionType) {
 
 // Waiting gives the one line that says what a Machine waits for, or "" for one that is simply running.
 func Waiting(machine *machinev1.Machine) string {
+	if why := protocol.Undecodable(machine); why != "" {
+		return why
+	}
 	conditions := machine.Status.Conditions
 	if paused := Get(conditions, Paused); paused.Status == corev1.ConditionTrue {
 		return paused.Message

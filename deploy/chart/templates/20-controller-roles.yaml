@@ -368,10 +368,9 @@ rules:
   - machine.openshift.io
   resources:
   - machinehealthchecks/status
-  - machines/status
-  - machinesets/finalizers
   - machinesets/status
   verbs:
+  - patch
   - update
 - apiGroups:
   - machine.openshift.io
@@ -384,6 +383,13 @@ rules:
   - list
   - patch
   - watch
+- apiGroups:
+  - machine.openshift.io
+  resources:
+  - machines/status
+  - machinesets/finalizers
+  verbs:
+  - update
 - apiGroups:
   - machine.openshift.io
   resources:

@@ -75,7 +75,7 @@ func (d *decision) hold(reason, message string) {
 // census counts the targets as the short circuit sees them.
 type census struct{ total, unhealthy, unreachable, inHand int }
 
-func decide(check *machinev1.MachineHealthCheck, targets []*target, clusterPaused bool, now time.Time) decision {
+func decide(check *machinev1.MachineHealthCheck, targets []*target, frozen string, now time.Time) decision {
 	d := decision{history: readHistory(check, now)}
 	count := d.survey(check, targets, now)
 	most := check.Spec.MaxUnhealthy
@@ -96,8 +96,8 @@ func decide(check *machinev1.MachineHealthCheck, targets []*target, clusterPause
 			"(total: %d, unhealthy: %d, maxUnhealthy: %s)", count.total, count.unhealthy, most))
 	case paused:
 		d.hold("Paused", "the check has the annotation "+pausedKey)
-	case clusterPaused:
-		d.hold("ClusterPaused", "the cluster is paused; run: nodetend resume --all")
+	case frozen != "":
+		d.hold("ClusterPaused", frozen)
 	default:
 		d.backOff(now)
 		if limit >= count.total && count.total >= 3 && 2*count.unreachable > count.total {
@@ -113,7 +113,7 @@ func (d *decision) survey(check *machinev1.MachineHealthCheck, targets []*target
 		t.judge(check.Spec, now)
 		d.at(t.due)
 		replacing := t.health == starting && d.history.replacement(t, now) && t.machine.CreationTimestamp.Time.Before(d.history.Last.Add(replacementLag))
-		if t.health == starting && !replacing { // A scale-up is no sign of trouble, nor of health.
+		if t.health == unknown || t.health == starting && !replacing { // A scale-up is no sign of trouble, nor of health.
 			continue
 		}
 		if count.total++; t.health == healthy {

@@ -55,29 +55,30 @@ func TestDecide(t *testing.T) {
 	for name, c := range map[string]struct {
 		most      string
 		targets   []*target
-		paused    bool
+		frozen    string
 		remediate int
 		reason    string
 		again     time.Duration
 	}{
-		"within its timeout":        {most: "100%", targets: []*target{withNode(corev1.ConditionUnknown, time.Minute)}, again: 4 * time.Minute},
-		"past its timeout":          {most: "1", targets: []*target{dead(), well()}, remediate: 1},
-		"percentages round down":    {most: "40%", targets: []*target{dead(), well()}, reason: "TooManyUnhealthy"},
-		"node gone":                 {most: "100%", targets: []*target{with(well(), func(t *target) { t.node = nil })}, remediate: 1},
-		"failed":                    {most: "100%", targets: []*target{with(well(), func(t *target) { t.machine.Status.Phase = new("Failed") })}, remediate: 1},
-		"never started":             {most: "100%", targets: []*target{nodeless(now.Add(-11 * time.Minute))}, remediate: 1},
-		"no owner":                  {most: "100%", targets: []*target{with(dead(), func(t *target) { t.machine.OwnerReferences = nil })}},
-		"a scale-up trips nothing":  {most: "1", targets: []*target{dead(), nodeless(now), nodeless(now)}, remediate: 1, again: 10 * time.Minute},
-		"a deletion counts":         {most: "1", targets: []*target{dead(), deleting}, reason: "TooManyUnhealthy"},
-		"cluster paused":            {most: "100%", targets: []*target{dead()}, paused: true, reason: "ClusterPaused"},
-		"within a reboot deadline":  {most: "100%", targets: []*target{rebooting(7 * time.Minute)}, again: 13 * time.Minute},
-		"past a reboot deadline":    {most: "100%", targets: []*target{rebooting(21 * time.Minute)}, remediate: 1},
-		"an outage, with no limit":  {most: "100%", targets: []*target{dead(), dead(), dead(), well()}, remediate: 1, reason: "MostNodesUnreachable"},
-		"an outage, one being gone": {most: "100%", targets: []*target{dead(), dead(), deleting, well()}, reason: "MostNodesUnreachable"},
-		"a limit that is no number": {most: "few", targets: []*target{dead()}, reason: "InvalidSpec"},
+		"within its timeout":         {most: "100%", targets: []*target{withNode(corev1.ConditionUnknown, time.Minute)}, again: 4 * time.Minute},
+		"past its timeout":           {most: "1", targets: []*target{dead(), well()}, remediate: 1},
+		"percentages round down":     {most: "40%", targets: []*target{dead(), well()}, reason: "TooManyUnhealthy"},
+		"node gone":                  {most: "100%", targets: []*target{with(well(), func(t *target) { t.node = nil })}, remediate: 1},
+		"failed":                     {most: "100%", targets: []*target{with(well(), func(t *target) { t.machine.Status.Phase = new("Failed") })}, remediate: 1},
+		"never started":              {most: "100%", targets: []*target{nodeless(now.Add(-11 * time.Minute))}, remediate: 1},
+		"no owner":                   {most: "100%", targets: []*target{with(dead(), func(t *target) { t.machine.OwnerReferences = nil })}},
+		"a scale-up trips nothing":   {most: "1", targets: []*target{dead(), nodeless(now), nodeless(now)}, remediate: 1, again: 10 * time.Minute},
+		"a deletion counts":          {most: "1", targets: []*target{dead(), deleting}, reason: "TooManyUnhealthy"},
+		"cluster paused":             {most: "100%", targets: []*target{dead()}, frozen: "paused", reason: "ClusterPaused"},
+		"within a reboot deadline":   {most: "100%", targets: []*target{rebooting(7 * time.Minute)}, again: 13 * time.Minute},
+		"past a reboot deadline":     {most: "100%", targets: []*target{rebooting(21 * time.Minute)}, remediate: 1},
+		"a deadline that is unknown": {most: "100%", targets: []*target{with(rebooting(time.Hour), func(t *target) { t.policyUnknown = true })}},
+		"an outage, with no limit":   {most: "100%", targets: []*target{dead(), dead(), dead(), well()}, remediate: 1, reason: "MostNodesUnreachable"},
+		"an outage, one being gone":  {most: "100%", targets: []*target{dead(), dead(), deleting, well()}, reason: "MostNodesUnreachable"},
+		"a limit that is no number":  {most: "few", targets: []*target{dead()}, reason: "InvalidSpec"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			d := decide(newCheck(c.most), c.targets, c.paused, now)
+			d := decide(newCheck(c.most), c.targets, c.frozen, now)
 			if len(d.remediate) != c.remediate || d.reason != c.reason || max(0, d.again.Sub(now)) != c.again {
 				t.Errorf("remediates %d, held by %q, again at %v; want %d, %q, after %s", len(d.remediate), d.reason, d.again, c.remediate, c.reason, c.again)
 			}
@@ -90,7 +91,7 @@ func TestReplacementsThatKeepFailingAreReplacedEverMoreSlowly(t *testing.T) {
 	var gaps []time.Duration
 	for len(gaps) < 10 {
 		failed := with(nodeless(born), func(t *target) { t.machine.Status.Phase = new("Failed") })
-		d := decide(check, []*target{failed}, false, clock)
+		d := decide(check, []*target{failed}, "", clock)
 		if len(d.remediate) == 0 {
 			clock = d.again
 			continue
@@ -101,7 +102,7 @@ func TestReplacementsThatKeepFailingAreReplacedEverMoreSlowly(t *testing.T) {
 	if got, want := fmt.Sprint(gaps[1:]), "[1m0s 2m0s 4m0s 8m0s 16m0s 32m0s 1h0m0s 1h0m0s 1h0m0s]"; got != want {
 		t.Errorf("the gaps are %s, want %s", got, want)
 	}
-	if d := decide(check, []*target{dead()}, false, clock); len(d.remediate) != 1 {
+	if d := decide(check, []*target{dead()}, "", clock); len(d.remediate) != 1 {
 		t.Error("the back-off holds back a Machine that is no replacement")
 	}
 }

@@ -12,7 +12,6 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/events"
@@ -26,12 +25,14 @@ import (
 
 	"github.com/nodetend/nodetend/api/v1alpha1"
 	"github.com/nodetend/nodetend/internal/controller/nodelink"
+	"github.com/nodetend/nodetend/internal/controller/whole"
 	"github.com/nodetend/nodetend/internal/machinestate"
+	"github.com/nodetend/nodetend/internal/poolpolicy"
 	"github.com/nodetend/nodetend/internal/protocol"
 )
 
 // +kubebuilder:rbac:groups=machine.openshift.io,resources=machinehealthchecks,verbs=get;list;watch;patch
-// +kubebuilder:rbac:groups=machine.openshift.io,resources=machinehealthchecks/status,verbs=update
+// +kubebuilder:rbac:groups=machine.openshift.io,resources=machinehealthchecks/status,verbs=update;patch
 // +kubebuilder:rbac:groups=machine.openshift.io,resources=machines,verbs=get;list;watch;patch;delete
 
 const conflictPause = 20 * time.Millisecond
@@ -57,6 +58,7 @@ func Setup(mgr ctrl.Manager) error {
 		Watches(&machinev1.Machine{}, checks).
 		Watches(&corev1.Node{}, checks, builder.WithPredicates(nodelink.Changed)).
 		Watches(&v1alpha1.ClusterPolicy{}, checks).
+		Watches(&v1alpha1.PoolPolicy{}, checks).
 		Complete(r)
 }
 
@@ -79,6 +81,9 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		delete(r.told, request.NamespacedName)
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
+	if why := protocol.Undecodable(check); why != "" { // Read as empty, it would select every Machine.
+		return reconcile.Result{}, r.showUndecodable(ctx, check, why)
+	}
 	targets, d, err := r.assess(ctx, r.client, check)
 	if err == nil && len(d.remediate) > 0 { // A cache may lack the last pass's deletions, or a pause.
 		targets, d, err = r.assess(ctx, r.live, check)
@@ -93,7 +98,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		err = errors.Join(err, client.IgnoreNotFound(r.client.Status().Update(ctx, check)))
 	}
 	switch {
-	case apierrors.IsConflict(err):
+	case whole.Raced(err):
 		return reconcile.Result{RequeueAfter: conflictPause}, nil
 	case err != nil || d.again.IsZero():
 		return reconcile.Result{}, err
@@ -106,13 +111,10 @@ func (r *reconciler) assess(ctx context.Context, reader client.Reader, check *ma
 	if err != nil {
 		return nil, decision{reason: "InvalidSpec", message: "spec.selector: " + err.Error()}, nil
 	}
-	var (
-		machines machinev1.MachineList
-		policy   v1alpha1.ClusterPolicy
-	)
-	if err := errors.Join(
+	var machines machinev1.MachineList
+	cluster, err := poolpolicy.Limits(ctx, reader)
+	if err := errors.Join(err,
 		reader.List(ctx, &machines, client.InNamespace(check.Namespace), client.MatchingLabelsSelector{Selector: selector}, client.UnsafeDisableDeepCopy),
-		client.IgnoreNotFound(reader.Get(ctx, client.ObjectKey{Name: v1alpha1.ClusterPolicyName}, &policy)),
 	); err != nil {
 		return nil, decision{}, err
 	}
@@ -126,7 +128,7 @@ func (r *reconciler) assess(ctx context.Context, reader client.Reader, check *ma
 		targets[i].external = requested[machine.UID]
 	}
 	slices.SortFunc(targets, func(a, b *target) int { return strings.Compare(a.machine.Name, b.machine.Name) })
-	return targets, decide(check, targets, policy.Spec.Paused, time.Now()), nil
+	return targets, decide(check, targets, cluster.Frozen(), time.Now()), nil
 }
 
 func (r *reconciler) target(ctx context.Context, reader client.Reader, machine *machinev1.Machine) (*target, error) {
@@ -138,13 +140,10 @@ func (r *reconciler) target(ctx context.Context, reader client.Reader, machine *
 	if node == nil {
 		return t, err
 	}
-	var policy v1alpha1.PoolPolicy
-	if pool := node.Annotations[protocol.PoolKey]; pool != "" {
-		err = client.IgnoreNotFound(r.client.Get(ctx, client.ObjectKey{Name: pool}, &policy, client.UnsafeDisableDeepCopy))
-	}
 	// The host's guard waits once for the update, and the node may need as long again to come back from the revert.
-	t.rebootAllowance = 2 * policy.Spec.ConfirmWithin()
-	return t, err
+	policy, err := poolpolicy.Get(ctx, r.client, node.Annotations[protocol.PoolKey])
+	t.rebootAllowance, t.policyUnknown = 2*policy.ConfirmWithin(), err != nil
+	return t, nil
 }
 
 func (r *reconciler) act(ctx context.Context, check *machinev1.MachineHealthCheck, targets []*target, d decision) error {
@@ -182,6 +181,23 @@ func (r *reconciler) announce(check *machinev1.MachineHealthCheck, targets []*ta
 		tell(t, "SkippedNoController", "has no controller owner, skipping remediation")
 	}
 	r.told[key] = now
+}
+
+// showUndecodable patches the condition alone, once for each change of the check, since the rest of the status is unknown.
+func (r *reconciler) showUndecodable(ctx context.Context, read *machinev1.MachineHealthCheck, why string) error {
+	key, check := client.ObjectKeyFromObject(read), read.DeepCopy()
+	if r.told[key][read.UID] == why {
+		return nil
+	}
+	machinestate.Set(&check.Status.Conditions, machinev1.Condition{
+		Type: machinev1.RemediationAllowedCondition, Status: corev1.ConditionFalse, Severity: machinev1.ConditionSeverityError, Reason: machinestate.Undecodable, Message: why,
+	}, time.Now())
+	if err := r.client.Status().Patch(ctx, check, client.MergeFrom(read)); err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	r.told[key] = map[types.UID]string{read.UID: why}
+	r.events.Eventf(read, nil, corev1.EventTypeWarning, machinestate.Undecodable, "Read", "%s", protocol.Note(why))
+	return nil
 }
 
 func (r *reconciler) show(check *machinev1.MachineHealthCheck, expected int, d decision) {

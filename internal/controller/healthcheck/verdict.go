@@ -26,6 +26,8 @@ type target struct {
 	node *corev1.Node
 	// rebootAllowance is how long a rollout may keep the node down.
 	rebootAllowance time.Duration
+	// policyUnknown is set when the pool's policy, and so that allowance, cannot be read.
+	policyUnknown bool
 	// external is set while an object made from the remediation template stands for the Machine.
 	external bool
 
@@ -46,6 +48,8 @@ const (
 	unhealthy
 	// leaving is being deleted, or is in another controller's hands.
 	leaving
+	// unknown cannot be decoded.
+	unknown
 )
 
 func (t *target) judge(spec machinev1.MachineHealthCheckSpec, now time.Time) {
@@ -54,6 +58,8 @@ func (t *target) judge(spec machinev1.MachineHealthCheckSpec, now time.Time) {
 	switch {
 	case machine.DeletionTimestamp != nil || handedOver:
 		t.health = leaving
+	case protocol.Undecodable(machine) != "":
+		t.health = unknown
 	case ptr.Deref(machine.Status.Phase, "") == machinev1.PhaseFailed:
 		t.health, t.why = unhealthy, "it has failed"
 	case machine.Status.NodeRef == nil:
@@ -88,7 +94,11 @@ func (t *target) judgeNode(listed []machinev1.UnhealthyCondition) {
 	}
 	said := protocol.ReadNode(t.node.Annotations)
 	disturbed := said.Grant == protocol.GrantReboot || said.Grant == protocol.GrantRestart
-	if deadline := said.Order.Since.Add(t.rebootAllowance); t.health == suspect && disturbed && deadline.After(t.due) {
+	switch deadline := said.Order.Since.Add(t.rebootAllowance); {
+	case t.health != suspect || !disturbed:
+	case t.policyUnknown:
+		t.due = time.Time{}
+	case deadline.After(t.due):
 		t.due = deadline
 	}
 }

@@ -10,10 +10,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
-	"github.com/nodetend/nodetend/api/v1alpha1"
 	"github.com/nodetend/nodetend/internal/cloud"
 	"github.com/nodetend/nodetend/internal/drain"
 	"github.com/nodetend/nodetend/internal/machinestate"
+	"github.com/nodetend/nodetend/internal/poolpolicy"
 	"github.com/nodetend/nodetend/internal/protocol"
 )
 
@@ -75,6 +75,12 @@ func (p *pass) drain(ctx context.Context) error {
 		}
 		return nil
 	}
+	if !p.hasTurn() {
+		if why, err := p.deletedWithCRD(ctx); why != "" || err != nil {
+			p.stalls(machinev1.MachineDrained, "CRDDeleted", cmp.Or(why, "cannot tell whether a CRD was deleted"))
+			return err
+		}
+	}
 	dead, err := p.lookBeforeDrain(ctx)
 	if err != nil {
 		return err
@@ -84,12 +90,12 @@ func (p *pass) drain(ctx context.Context) error {
 		p.stalls(machinev1.MachineDrained, reason, message)
 		return nil
 	}
-	if dead { // Its pods are down already, so no budget or limit has anything left to protect.
-		p.fence()
-		p.skipDrain("Node drain skipped: the instance is off")
+	if p.node != nil && !p.askForTurn() {
 		return nil
 	}
-	if p.node != nil && !p.granted() {
+	if dead { // Its pods are down already, so no PodDisruptionBudget has anything left to protect.
+		p.fence()
+		p.skipDrain("Node drain skipped: the instance is off")
 		return nil
 	}
 	if _, skip := p.machine.Annotations[skipDrainKey]; skip || p.node == nil {
@@ -101,19 +107,26 @@ func (p *pass) drain(ctx context.Context) error {
 
 // lookBeforeDrain reports whether the cloud has just said that a node which is down has no running instance.
 func (p *pass) lookBeforeDrain(ctx context.Context) (dead bool, err error) {
-	if p.provider == nil || !p.provisioned() {
-		return false, nil
-	}
-	stopped := false
-	p.paced("drain", func() (int, error) {
-		instance, err := p.look(ctx)
-		stopped = err == nil && off(instance)
-		return downTicks, err
-	})
+	stopped := p.lookForPower(ctx)
 	if p.node == nil {
 		err = p.link(ctx)
 	}
 	return stopped && p.nodeDown(), err
+}
+
+// lookForPower reports whether the cloud has just said that the instance is off or gone. Between looks, pace.off keeps its word.
+func (p *pass) lookForPower(ctx context.Context) (stopped bool) {
+	if p.provider == nil || !p.provisioned() {
+		p.pace.off = false
+		return false
+	}
+	p.paced("drain", func() (int, error) {
+		instance, err := p.look(ctx)
+		stopped = err == nil && off(instance)
+		p.pace.off = stopped
+		return downTicks, err
+	})
+	return stopped
 }
 
 func (p *pass) skipDrain(message string) {
@@ -122,22 +135,11 @@ func (p *pass) skipDrain(message string) {
 	p.tell(corev1.EventTypeNormal, "DrainSkipped", "%s", message)
 }
 
-// granted asks the rollout controller, which alone sees all that is down in the cluster.
-func (p *pass) granted() bool {
-	protocol.Annotate(&p.node.ObjectMeta, protocol.RemovalRequestKey, p.machine.Namespace+"/"+p.machine.Name)
-	answer := p.node.Annotations[protocol.RemovalAnswerKey]
-	if answer != protocol.RemovalGranted {
-		p.waits(machinev1.MachineDrained, "DisruptionLimit", "node "+p.node.Name+" may not go down yet: "+cmp.Or(answer, "the cluster's limits are being checked"))
-	}
-	return answer == protocol.RemovalGranted
-}
-
 func (p *pass) evict(ctx context.Context) error {
-	var policy v1alpha1.PoolPolicy
-	if pool := p.node.Annotations[protocol.PoolKey]; pool != "" {
-		if err := p.client.Get(ctx, client.ObjectKey{Name: pool}, &policy); client.IgnoreNotFound(err) != nil {
-			return err
-		}
+	policy, err := poolpolicy.Get(ctx, p.client, p.node.Annotations[protocol.PoolKey])
+	if err != nil {
+		p.stalls(machinev1.MachineDrained, machinev1.MachineDrainError, "could not drain machine: "+err.Error())
+		return err
 	}
 	drain.Begin(p.node, drain.Deletion, time.Now())
 	if err := p.saveNode(ctx); err != nil {
@@ -148,7 +150,7 @@ func (p *pass) evict(ctx context.Context) error {
 		p.tell(corev1.EventTypeNormal, "DrainProceeds", "Node drain proceeds")
 	}
 	p.pace.draining = p.node.Name
-	result, err := p.engine.Step(ctx, p.node, policy.Spec.Drain)
+	result, err := p.engine.Step(ctx, p.node, policy.Drain)
 	if err != nil {
 		p.stalls(machinev1.MachineDrained, machinev1.MachineDrainError, "could not drain machine: "+err.Error())
 		return err
@@ -182,6 +184,13 @@ func (p *pass) terminate(ctx context.Context) error {
 	case p.condition(machinestate.NodeLinked).Reason == machinestate.IdentityConflict:
 		p.stalls(machinestate.InstanceDeleted, machinestate.IdentityConflict, p.condition(machinestate.NodeLinked).Message)
 	default:
+		why, err := p.refusesTermination(ctx)
+		if why != "" {
+			p.waits(machinestate.InstanceDeleted, limitReason, "its instance may not be deleted yet: "+why)
+		}
+		if why != "" || err != nil {
+			return err
+		}
 		p.paced("delete", func() (int, error) {
 			err := p.deleteInstance(ctx)
 			if err != nil {

@@ -8,12 +8,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/nodetend/nodetend/api/v1alpha1"
 	"github.com/nodetend/nodetend/internal/controller/nodelink"
 	"github.com/nodetend/nodetend/internal/drain"
 	"github.com/nodetend/nodetend/internal/machinestate"
+	"github.com/nodetend/nodetend/internal/membership"
+	"github.com/nodetend/nodetend/internal/poolpolicy"
 	"github.com/nodetend/nodetend/internal/protocol"
 )
 
@@ -48,6 +48,7 @@ func (p *pass) link(ctx context.Context) error {
 	}
 	p.node, p.storedNode = node, node.DeepCopy()
 	p.met(machinestate.NodeLinked, "")
+	p.status.Record.ControlPlane = membership.ControlPlane(node.Labels)
 	_, readyChanged := protocol.Health(node)
 	if ref := machine.Status.NodeRef; ref == nil || ref.UID != node.UID {
 		machine.Status.NodeRef = &corev1.ObjectReference{Kind: "Node", Name: node.Name, UID: node.UID}
@@ -95,7 +96,6 @@ func (p *pass) unfence() {
 
 // clusterPaused takes a policy that cannot be read as paused.
 func (p *pass) clusterPaused(ctx context.Context) bool {
-	var policy v1alpha1.ClusterPolicy
-	err := p.client.Get(ctx, client.ObjectKey{Name: v1alpha1.ClusterPolicyName}, &policy)
-	return policy.Spec.Paused || client.IgnoreNotFound(err) != nil
+	cluster, err := poolpolicy.Limits(ctx, p.client)
+	return err != nil || cluster.Paused() != ""
 }

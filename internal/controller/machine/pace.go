@@ -30,18 +30,21 @@ type pace struct {
 	failures int
 	// draining names the node that the drain engine watches for this Machine.
 	draining string
+	// off is set when the cloud last told a deletion that the instance is off or gone.
+	off bool
 }
 
 var seed = maphash.MakeSeed()
 
 func (p *pass) inputs() uint64 {
-	return maphash.String(seed, fmt.Sprintf("%s %d %v %p %t %s", p.machine.UID, p.machine.Generation, p.machine.Annotations, p.provider, p.nodeDown(), p.userData))
+	return maphash.String(seed, fmt.Sprintf("%s %d %v %p %t %t %s",
+		p.machine.UID, p.machine.Generation, p.machine.Annotations, p.provider, p.nodeDown(), p.hasTurn(), p.userData))
 }
 
 // paced runs a step that calls the cloud, if it is due. The step says in ticks when to run again, or fails and is backed off.
 func (p *pass) paced(stage string, step func() (ticks int, err error)) {
 	if p.pace.stage != stage {
-		*p.pace = pace{stage: stage, draining: p.pace.draining}
+		*p.pace = pace{stage: stage, draining: p.pace.draining, off: p.pace.off}
 	}
 	if left := time.Until(p.pace.until); left > 0 && p.pace.inputs == p.inputs() {
 		p.soon(left)

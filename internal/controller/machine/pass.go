@@ -45,6 +45,8 @@ type record struct {
 	Operation cloud.Operation `json:"operation,omitempty"`
 	// Deleting tells that Operation is the Machine's deletion.
 	Deleting bool `json:"deleting,omitempty"`
+	// ControlPlane is the role that the Machine's Node had, for when the Node is gone.
+	ControlPlane bool `json:"controlPlane,omitempty"`
 	// LastFailure keeps the cause of a failed operation through the next try.
 	LastFailure string `json:"lastFailure,omitempty"`
 }

@@ -11,7 +11,6 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/client-go/util/workqueue"
@@ -25,7 +24,10 @@ import (
 	"github.com/nodetend/nodetend/api/v1alpha1"
 	"github.com/nodetend/nodetend/internal/cloud/access"
 	"github.com/nodetend/nodetend/internal/controller/nodelink"
+	"github.com/nodetend/nodetend/internal/controller/whole"
 	"github.com/nodetend/nodetend/internal/drain/evict"
+	"github.com/nodetend/nodetend/internal/machinestate"
+	"github.com/nodetend/nodetend/internal/protocol"
 	"github.com/nodetend/nodetend/internal/refcheck/liveref"
 )
 
@@ -67,7 +69,7 @@ func Setup(mgr ctrl.Manager, accounts *access.Accounts, tick time.Duration) erro
 	err = mgr.GetFieldIndexer().IndexField(context.Background(), &storagev1.VolumeAttachment{}, attachedToIndex, func(o client.Object) []string {
 		return []string{o.(*storagev1.VolumeAttachment).Spec.NodeName}
 	})
-	if err != nil {
+	if err := errors.Join(err, setupWithdrawals(mgr, true)); err != nil {
 		return err
 	}
 	return ctrl.NewControllerManagedBy(mgr).Named("machine").
@@ -78,6 +80,7 @@ func Setup(mgr ctrl.Manager, accounts *access.Accounts, tick time.Duration) erro
 		For(&machinev1.Machine{}).
 		Watches(&corev1.Node{}, handler.EnqueueRequestsFromMapFunc(r.machinesOf), builder.WithPredicates(nodelink.Changed)).
 		Watches(&v1alpha1.PoolPolicy{}, handler.EnqueueRequestsFromMapFunc(r.deleting)).
+		Watches(&v1alpha1.ClusterPolicy{}, handler.EnqueueRequestsFromMapFunc(r.deleting)).
 		WatchesRawSource(r.engine.SourceFor(r.machinesOn)).
 		WatchesRawSource(r.secrets.source()).
 		Complete(r)
@@ -103,7 +106,7 @@ func (r *reconciler) machinesOn(ctx context.Context, name string) []reconcile.Re
 	return r.machinesOf(ctx, &node)
 }
 
-// deleting lists the Machines that a change of drain policy may bear on.
+// deleting lists the Machines that a change of policy may bear on.
 func (r *reconciler) deleting(ctx context.Context, _ client.Object) (requests []reconcile.Request) {
 	var machines machinev1.MachineList
 	if err := r.client.List(ctx, &machines, client.UnsafeDisableDeepCopy); err != nil {
@@ -129,6 +132,10 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		r.secrets.forget(request.NamespacedName)
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
+	if why := protocol.Undecodable(machine); why != "" { // Read as empty, it would get a second instance, or lose track of its first.
+		r.events.Eventf(machine, nil, corev1.EventTypeWarning, machinestate.Undecodable, "Read", "%s", protocol.Note(why))
+		return reconcile.Result{}, nil
+	}
 	p, err := r.begin(machine)
 	if err != nil {
 		return reconcile.Result{}, reconcile.TerminalError(err)
@@ -136,7 +143,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	err = p.run(ctx)
 	if err = errors.Join(err, p.saveNode(ctx), p.save(ctx)); err != nil {
 		p.pace.until = time.Time{} // What the cloud said was not stored, so it must be asked again.
-		if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+		if whole.Raced(err) {
 			return reconcile.Result{RequeueAfter: conflictPause}, nil
 		}
 		return reconcile.Result{}, fmt.Errorf("Machine %s: %w", request, err)

@@ -10,6 +10,8 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/nodetend/nodetend/internal/protocol"
 )
 
 func selectorOf(set *machinev1.MachineSet) (labels.Selector, error) {
@@ -53,7 +55,7 @@ func surplus(machines []machinev1.Machine, policy string, count int) []machinev1
 		case machinev1.NewestMachineSetDeletePolicy:
 			return -machine.CreationTimestamp.Unix()
 		}
-		if machine.Status.NodeRef == nil {
+		if machine.Status.NodeRef == nil && protocol.Undecodable(machine) == "" {
 			return 0
 		}
 		return 1

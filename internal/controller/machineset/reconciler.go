@@ -22,18 +22,25 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/nodetend/nodetend/api/v1alpha1"
 	"github.com/nodetend/nodetend/internal/controller/nodelink"
+	"github.com/nodetend/nodetend/internal/controller/whole"
+	"github.com/nodetend/nodetend/internal/machinestate"
+	"github.com/nodetend/nodetend/internal/poolpolicy"
 	"github.com/nodetend/nodetend/internal/protocol"
 )
 
 // +kubebuilder:rbac:groups=machine.openshift.io,resources=machinesets,verbs=get;list;watch
 // +kubebuilder:rbac:groups=machine.openshift.io,resources=machinesets/status;machinesets/finalizers,verbs=update
+// +kubebuilder:rbac:groups=machine.openshift.io,resources=machinesets/status,verbs=patch
 // +kubebuilder:rbac:groups=machine.openshift.io,resources=machines,verbs=get;list;watch;create;patch;delete
 
 const (
 	conflictPause = 20 * time.Millisecond
 	// burst bounds one pass, so that a mistyped count can be corrected before it is reached.
 	burst = 100
+	// scaleDownAllowed is a condition that is there only while it is False.
+	scaleDownAllowed machinev1.ConditionType = "ScaleDownAllowed"
 )
 
 type reconciler struct {
@@ -50,7 +57,19 @@ func Setup(mgr ctrl.Manager) error {
 		For(&machinev1.MachineSet{}).
 		Watches(&machinev1.Machine{}, handler.EnqueueRequestsFromMapFunc(r.setsOf)).
 		Watches(&corev1.Node{}, handler.EnqueueRequestsFromMapFunc(r.setsOfNode), builder.WithPredicates(nodelink.Changed)).
+		Watches(&v1alpha1.ClusterPolicy{}, handler.EnqueueRequestsFromMapFunc(r.allSets)).
 		Complete(r)
+}
+
+func (r *reconciler) allSets(ctx context.Context, _ client.Object) (requests []reconcile.Request) {
+	var sets machinev1.MachineSetList
+	if err := r.client.List(ctx, &sets, client.UnsafeDisableDeepCopy); err != nil {
+		ctrl.LoggerFrom(ctx).Error(err, "list MachineSets")
+	}
+	for i := range sets.Items {
+		requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(&sets.Items[i])})
+	}
+	return requests
 }
 
 func (r *reconciler) setsOf(ctx context.Context, machine client.Object) (requests []reconcile.Request) {
@@ -80,6 +99,9 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	if err := r.client.Get(ctx, request.NamespacedName, set); err != nil || !active(set) {
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
+	if why := protocol.Undecodable(set); why != "" {
+		return reconcile.Result{}, r.showUndecodable(ctx, set, why)
+	}
 	stored := set.Status.DeepCopy()
 	set.Status.ObservedGeneration, set.Status.ErrorReason, set.Status.ErrorMessage = set.Generation, nil, nil
 	var again time.Duration
@@ -100,12 +122,20 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	if !equality.Semantic.DeepEqual(&set.Status, stored) {
 		err = errors.Join(err, client.IgnoreNotFound(r.client.Status().Update(ctx, set)))
 	}
-	if apierrors.IsConflict(err) {
+	if whole.Raced(err) {
 		return reconcile.Result{RequeueAfter: conflictPause}, nil
 	} else if err != nil {
 		return reconcile.Result{}, err
 	}
 	return reconcile.Result{RequeueAfter: again}, nil
+}
+
+// showUndecodable patches the two fields alone, since the rest of the status is unknown.
+func (r *reconciler) showUndecodable(ctx context.Context, read *machinev1.MachineSet, why string) error {
+	set := read.DeepCopy()
+	set.Status.ErrorReason, set.Status.ErrorMessage = ptr.To(machinev1.InvalidConfigurationMachineSetError), &why
+	r.events.Eventf(read, nil, corev1.EventTypeWarning, machinestate.Undecodable, "Read", "%s", protocol.Note(why))
+	return client.IgnoreNotFound(r.client.Status().Patch(ctx, set, client.MergeFrom(read)))
 }
 
 func active(set *machinev1.MachineSet) bool {
@@ -125,21 +155,33 @@ func (r *reconciler) sync(ctx context.Context, set *machinev1.MachineSet, select
 	for i := range machines {
 		settled = settled && metav1.IsControlledBy(&machines[i], set)
 	}
-	if err != nil || settled {
+	if err != nil {
 		return again, err
 	}
-	return again, r.scale(ctx, set, selector)
+	held := ""
+	if !settled {
+		held, err = r.scale(ctx, set, selector)
+	}
+	if held == "" {
+		machinestate.Remove(&set.Status.Conditions, scaleDownAllowed)
+	} else if machinestate.Set(&set.Status.Conditions, machinev1.Condition{
+		Type: scaleDownAllowed, Status: corev1.ConditionFalse, Severity: machinev1.ConditionSeverityWarning, Reason: "Held", Message: held,
+	}, time.Now()) {
+		r.events.Eventf(set, nil, corev1.EventTypeWarning, "ScaleDownHeld", "Scale", "%s", protocol.Note(held))
+	}
+	return again, err
 }
 
 // scale reads the API server itself: a cache that lacks the last pass's Machines would have them made twice.
-func (r *reconciler) scale(ctx context.Context, cached *machinev1.MachineSet, selector labels.Selector) error {
+// It says why it has left surplus Machines, if it has.
+func (r *reconciler) scale(ctx context.Context, cached *machinev1.MachineSet, selector labels.Selector) (held string, err error) {
 	set := &machinev1.MachineSet{}
 	if err := r.live.Get(ctx, client.ObjectKeyFromObject(cached), set); err != nil || set.UID != cached.UID || set.Generation != cached.Generation || !active(set) {
-		return client.IgnoreNotFound(err) // The cache's catching up brings another pass.
+		return "", client.IgnoreNotFound(err) // The cache's catching up brings another pass.
 	}
 	var list machinev1.MachineList
 	if err := r.live.List(ctx, &list, client.InNamespace(set.Namespace), client.MatchingLabelsSelector{Selector: selector}); err != nil {
-		return err
+		return "", err
 	}
 	machines, owner := members(set, list.Items), metav1.NewControllerRef(set, machinev1.GroupVersion.WithKind("MachineSet"))
 	for i := range machines {
@@ -147,7 +189,7 @@ func (r *reconciler) scale(ctx context.Context, cached *machinev1.MachineSet, se
 			read := machine.DeepCopy()
 			machine.OwnerReferences = append(machine.OwnerReferences, *owner)
 			if err := r.client.Patch(ctx, machine, client.MergeFromWithOptions(read, client.MergeFromWithOptimisticLock{})); err != nil {
-				return fmt.Errorf("adopt Machine %s: %w", machine.Name, err)
+				return "", fmt.Errorf("adopt Machine %s: %w", machine.Name, err)
 			}
 		}
 	}
@@ -160,15 +202,29 @@ func (r *reconciler) scale(ctx context.Context, cached *machinev1.MachineSet, se
 		}}
 		machine.Spec.ProviderID = nil // One in a template would have every Machine claim the same instance.
 		if err := r.client.Create(ctx, machine); err != nil {
-			return fmt.Errorf("create a Machine: %w", err)
+			return "", fmt.Errorf("create a Machine: %w", err)
 		}
 	}
-	for _, machine := range surplus(machines, set.Spec.DeletePolicy, max(0, -missing)) {
-		if err := r.client.Delete(ctx, &machine, client.Preconditions{UID: &machine.UID}); client.IgnoreNotFound(err) != nil {
-			return fmt.Errorf("delete Machine %s: %w", machine.Name, err)
+	return r.deleteAll(ctx, surplus(machines, set.Spec.DeletePolicy, max(0, -missing)))
+}
+
+// deleteAll waits out a pause here, and not only in each Machine: a deleted Machine cannot be kept by scaling up again.
+func (r *reconciler) deleteAll(ctx context.Context, machines []machinev1.Machine) (held string, err error) {
+	if len(machines) == 0 {
+		return "", nil
+	}
+	cluster, err := poolpolicy.Limits(ctx, r.live)
+	if err != nil || cluster.Paused() != "" {
+		return cluster.Paused(), err
+	}
+	for _, machine := range machines {
+		if why := protocol.Undecodable(&machine); why != "" {
+			held = "Machine " + machine.Name + ": " + why
+		} else if err := r.client.Delete(ctx, &machine, client.Preconditions{UID: &machine.UID}); client.IgnoreNotFound(err) != nil {
+			return "", fmt.Errorf("delete Machine %s: %w", machine.Name, err)
 		}
 	}
-	return nil
+	return held, nil
 }
 
 // count fills in the status, and says when the next Machine will have been ready for long enough.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/nodetend/nodetend/internal/cloud"
 	"github.com/nodetend/nodetend/internal/machinestate"
+	"github.com/nodetend/nodetend/internal/protocol"
 	"github.com/nodetend/nodetend/internal/providerid"
 )
 
@@ -100,7 +101,7 @@ func Find(ctx context.Context, cache client.Reader, machine *machinev1.Machine, 
 		if err := cache.Get(ctx, key, &other); client.IgnoreNotFound(err) != nil {
 			return nil, "", err
 		}
-		if ref := other.Status.NodeRef; ref != nil && ref.UID == node.UID {
+		if ref := other.Status.NodeRef; ref != nil && ref.UID == node.UID || protocol.Undecodable(&other) != "" {
 			return nil, fmt.Sprintf("node %s already belongs to Machine %s", node.Name, key), nil
 		}
 	}
