@@ -39,8 +39,9 @@ type ClusterPolicySpec struct {
 	Paused bool `json:"paused,omitempty"`
 	// MaxUnavailable is how many nodes may be down at once, as a count or a percentage,
 	// over all pools and Machine deletions. Unset, only each pool's own budget applies.
+	// 0 lets no node be disrupted. A percentage above 0 is rounded down, but never below 1.
 	// +kubebuilder:validation:XIntOrString
-	// +kubebuilder:validation:Pattern=`^[0-9]{1,3}%$`
+	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 0 && self <= 1000000 : self.matches('^(100|[0-9]{1,2})%$')",message="must be a count from 0 to 1000000 without quotes, or a percentage from 0% to 100%; for no limit, leave it out"
 	// +optional
 	MaxUnavailable *intstr.IntOrString `json:"maxUnavailable,omitempty"`
 }

@@ -57,10 +57,12 @@ type FileSourceSpec struct {
 	Mode *int32 `json:"mode,omitempty"`
 	// User owns the file. It is a name, or an ID in quotes. The default is root.
 	// +kubebuilder:validation:MaxLength=64
+	// +kubebuilder:validation:XValidation:rule="!self.matches('^[+-]?[0-9]+$') || (size(self) <= 10 && int(self) >= 0 && int(self) < 4294967295)",message="must be a name, or an ID from 0 to 4294967294"
 	// +optional
 	User string `json:"user,omitempty"`
 	// Group is the file's group. It is a name, or an ID in quotes. The default is root.
 	// +kubebuilder:validation:MaxLength=64
+	// +kubebuilder:validation:XValidation:rule="!self.matches('^[+-]?[0-9]+$') || (size(self) <= 10 && int(self) >= 0 && int(self) < 4294967295)",message="must be a name, or an ID from 0 to 4294967294"
 	// +optional
 	Group string `json:"group,omitempty"`
 

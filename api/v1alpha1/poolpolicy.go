@@ -7,7 +7,7 @@ import (
 )
 
 // PoolPolicy says how the MachineConfigPool of the same name is kept and updated.
-// A pool without one gets the defaults of every field.
+// A custom pool without one follows worker's. Any other pool without one gets the defaults of every field.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster
@@ -52,7 +52,7 @@ type PoolPolicySpec struct {
 	// +optional
 	Drain DrainPolicy `json:"drain,omitzero"`
 	// KeepConfigs is how many rendered configs that nothing uses are kept. The default is 5.
-	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:XValidation:rule="self >= 0 && self <= 1000000",message="must be from 0, which keeps none, to 1000000"
 	// +optional
 	KeepConfigs *int32 `json:"keepConfigs,omitempty"`
 }
@@ -61,7 +61,9 @@ type PoolPolicySpec struct {
 const defaultGateTimeout = 5 * time.Minute
 
 // GateTimeout is how long an update's gates have to pass.
-func (s PoolPolicySpec) GateTimeout() time.Duration { return s.Gates.Timeout.PositiveOr(defaultGateTimeout) }
+func (s PoolPolicySpec) GateTimeout() time.Duration {
+	return s.Gates.Timeout.PositiveOr(defaultGateTimeout)
+}
 
 // ConfirmWithin is how long the guard on a host waits for an update. Unless it is set, it outlasts the gates.
 func (s PoolPolicySpec) ConfirmWithin() time.Duration {

@@ -17,7 +17,7 @@ type RolloutPolicy struct {
 	// MaxUnavailableWithoutDrain is a wider budget, a count or a percentage, for changes that need
 	// no drain and restart neither the kubelet, the runtime nor networking.
 	// +kubebuilder:validation:XIntOrString
-	// +kubebuilder:validation:Pattern=`^[0-9]{1,3}%$`
+	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 1 && self <= 1000000 : self.matches('^(100|0?[1-9]|[1-9][0-9])%$')",message="must be a count from 1 to 1000000 without quotes, or a percentage from 1% to 100%; it only widens the pool's budget, so to stop the pool run: nodetend pause POOL"
 	// +optional
 	MaxUnavailableWithoutDrain *intstr.IntOrString `json:"maxUnavailableWithoutDrain,omitempty"`
 	// OneZoneAtATime keeps disruption within a single topology.kubernetes.io/zone.
@@ -25,6 +25,7 @@ type RolloutPolicy struct {
 	OneZoneAtATime bool `json:"oneZoneAtATime,omitempty"`
 	// Windows are the times at which a drain, a reboot or a restart of the kubelet, the runtime or
 	// networking may begin. With none, any time will do. Other changes never wait for a window.
+	// Going back to a config that the pool has run does not wait for one.
 	// +kubebuilder:validation:MaxItems=32
 	// +optional
 	Windows []Window `json:"windows,omitempty"`
@@ -39,10 +40,11 @@ type RolloutPolicy struct {
 // Canary is the first batch of a rollout.
 type Canary struct {
 	// Nodes is the size of the first batch. The default is 1.
-	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:XValidation:rule="self >= 1 && self <= 1000000",message="must be from 1 to 1000000; for no canary, leave canary out"
 	// +optional
 	Nodes int32 `json:"nodes,omitempty"`
-	// Soak is how long the canaries must stay Ready before other nodes follow.
+	// Soak is how long the canaries must stay Ready and pass their gates before other nodes follow. The default is 0s.
+	// +kubebuilder:validation:XValidation:rule="duration(self) <= duration('8760h')",message="must be a duration of at most 8760h, such as 30m; to hold a rollout, run: nodetend pause POOL"
 	// +optional
 	Soak Duration `json:"soak,omitempty"`
 }
@@ -66,6 +68,7 @@ type Weekday string
 // Window is a weekly span of wall-clock time.
 type Window struct {
 	// Days are the days on which the window opens. The default is every day.
+	// +kubebuilder:validation:XValidation:rule="size(self) > 0",message="must name a day; for every day, leave it out"
 	// +optional
 	Days []Weekday `json:"days,omitempty"`
 	// Start is the opening time, as HH:MM.

@@ -48,12 +48,25 @@ spec:
                 - type: integer
                 - type: string
                 default: 100%
-                pattern: ^((100|[0-9]{1,2})%|[0-9]+)$
+                pattern: ^((100|[0-9]{1,2})%|[0-9]{1,6})$
                 x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: must be a count from 0 to 1000000, or a percentage; for
+                    no limit, write 100%
+                  optionalOldSelf: true
+                  rule: (oldSelf.hasValue() && oldSelf.value() == self) || (type(self)
+                    != int || (self >= 0 && self <= 1000000))
               nodeStartupTimeout:
                 default: 10m
+                maxLength: 64
                 pattern: ^0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+$
                 type: string
+                x-kubernetes-validations:
+                - message: must be a duration from 0s to 876000h, such as 300s or
+                    10m; to wait for ever, write "0"
+                  optionalOldSelf: true
+                  rule: (oldSelf.hasValue() && oldSelf.value() == self) || (duration(self)
+                    >= duration('0s') && duration(self) <= duration('876000h'))
               remediationTemplate:
                 properties:
                   apiVersion:
@@ -105,12 +118,19 @@ spec:
                       minLength: 1
                       type: string
                     timeout:
+                      maxLength: 64
                       pattern: ^([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+$
                       type: string
+                      x-kubernetes-validations:
+                      - message: must be a duration from 0s to 876000h, such as 300s
+                          or 10m
+                        rule: '!self.matches(''(^|[a-z])[0-9]{7}'') && duration(self)
+                          >= duration(''0s'') && duration(self) <= duration(''876000h'')'
                     type:
                       minLength: 1
                       type: string
                   type: object
+                maxItems: 100
                 minItems: 1
                 type: array
             type: object
@@ -121,6 +141,7 @@ spec:
                   properties:
                     lastTransitionTime:
                       format: date-time
+                      pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                       type: string
                     message:
                       type: string
@@ -142,13 +163,16 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               currentHealthy:
+                maximum: 9007199254740991
                 minimum: 0
                 type: integer
               expectedMachines:
+                maximum: 9007199254740991
                 minimum: 0
                 type: integer
               remediationsAllowed:
                 format: int32
+                maximum: 2147483647
                 minimum: 0
                 type: integer
             type: object

@@ -171,6 +171,7 @@ spec:
                       type: string
                     timeAdded:
                       format: date-time
+                      pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                       type: string
                     value:
                       type: string
@@ -212,6 +213,7 @@ spec:
                   properties:
                     lastTransitionTime:
                       format: date-time
+                      pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                       type: string
                     message:
                       type: string
@@ -242,6 +244,7 @@ spec:
                     type: string
                   lastUpdated:
                     format: date-time
+                    pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                     type: string
                   state:
                     type: string
@@ -250,6 +253,7 @@ spec:
                 type: object
               lastUpdated:
                 format: date-time
+                pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                 type: string
               nodeRef:
                 properties:
@@ -281,6 +285,7 @@ spec:
                 type: string
               synchronizedGeneration:
                 format: int64
+                maximum: 9007199254740991
                 minimum: 0
                 type: integer
             type: object

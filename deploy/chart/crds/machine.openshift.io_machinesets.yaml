@@ -62,10 +62,21 @@ spec:
               minReadySeconds:
                 format: int32
                 type: integer
+                x-kubernetes-validations:
+                - message: must be from 0 to 31536000, in seconds
+                  optionalOldSelf: true
+                  rule: (oldSelf.hasValue() && oldSelf.value() == self) || (self >=
+                    0 && self <= 31536000)
               replicas:
                 default: 1
                 format: int32
                 type: integer
+                x-kubernetes-validations:
+                - message: must be from 0 to 10000; for more Machines, make another
+                    MachineSet
+                  optionalOldSelf: true
+                  rule: (oldSelf.hasValue() && oldSelf.value() == self) || (self >=
+                    0 && self <= 10000)
               selector:
                 properties:
                   matchExpressions:
@@ -247,6 +258,7 @@ spec:
                               type: string
                             timeAdded:
                               format: date-time
+                              pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                               type: string
                             value:
                               type: string
@@ -274,12 +286,15 @@ spec:
                   rule: self == 'Migrating' || self == oldSelf || oldSelf == 'Migrating'
               availableReplicas:
                 format: int32
+                maximum: 2147483647
+                minimum: 0
                 type: integer
               conditions:
                 items:
                   properties:
                     lastTransitionTime:
                       format: date-time
+                      pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                       type: string
                     message:
                       type: string
@@ -306,6 +321,8 @@ spec:
                 type: string
               fullyLabeledReplicas:
                 format: int32
+                maximum: 2147483647
+                minimum: 0
                 type: integer
               labelSelector:
                 maxLength: 4096
@@ -313,12 +330,18 @@ spec:
                 type: string
               observedGeneration:
                 format: int64
+                maximum: 9007199254740991
+                minimum: 0
                 type: integer
               readyReplicas:
                 format: int32
+                maximum: 2147483647
+                minimum: 0
                 type: integer
               replicas:
                 format: int32
+                maximum: 2147483647
+                minimum: 0
                 type: integer
               synchronizedAPI:
                 enum:
@@ -327,6 +350,7 @@ spec:
                 type: string
               synchronizedGeneration:
                 format: int64
+                maximum: 9007199254740991
                 minimum: 0
                 type: integer
             type: object

@@ -112,17 +112,33 @@ spec:
                     anyOf:
                     - type: integer
                     - type: string
-                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                    pattern: ^[+-]?([0-9]{1,18}(\.[0-9]{0,9})?|\.[0-9]{1,9})([KMGTPE]i|[numkMGTPE]|[eE][+-]?1?[0-9])?$
                     x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a size such as 50Mi or 10G, or -1
+                      optionalOldSelf: true
+                      rule: (oldSelf.hasValue() && oldSelf.value() == self) || (type(self)
+                        != int || (self >= -1 && self <= 9007199254740991))
                   overlaySize:
                     anyOf:
                     - type: integer
                     - type: string
-                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                    pattern: ^[+-]?([0-9]{1,18}(\.[0-9]{0,9})?|\.[0-9]{1,9})([KMGTPE]i|[numkMGTPE]|[eE][+-]?1?[0-9])?$
                     x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a size such as 50Mi or 10G, or -1
+                      optionalOldSelf: true
+                      rule: (oldSelf.hasValue() && oldSelf.value() == self) || (type(self)
+                        != int || (self >= -1 && self <= 9007199254740991))
                   pidsLimit:
                     format: int64
                     type: integer
+                    x-kubernetes-validations:
+                    - message: must be from -1 to 2147483647; for no limit, write
+                        -1
+                      optionalOldSelf: true
+                      rule: (oldSelf.hasValue() && oldSelf.value() == self) || (self
+                        >= -1 && self <= 2147483647)
                 type: object
               machineConfigPoolSelector:
                 properties:
@@ -161,6 +177,7 @@ spec:
                     lastTransitionTime:
                       format: date-time
                       nullable: true
+                      pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                       type: string
                     message:
                       type: string
@@ -175,6 +192,8 @@ spec:
                 x-kubernetes-list-type: atomic
               observedGeneration:
                 format: int64
+                maximum: 9007199254740991
+                minimum: 0
                 type: integer
             type: object
         required:

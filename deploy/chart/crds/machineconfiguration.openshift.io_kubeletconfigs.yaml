@@ -122,6 +122,7 @@ spec:
                     lastTransitionTime:
                       format: date-time
                       nullable: true
+                      pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                       type: string
                     message:
                       type: string
@@ -136,6 +137,8 @@ spec:
                 x-kubernetes-list-type: atomic
               observedGeneration:
                 format: int64
+                maximum: 9007199254740991
+                minimum: 0
                 type: integer
             type: object
         required:

@@ -120,12 +120,14 @@ spec:
                   properties:
                     lastTransitionTime:
                       format: date-time
+                      pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                       type: string
                     message:
                       maxLength: 32768
                       type: string
                     observedGeneration:
                       format: int64
+                      maximum: 9007199254740991
                       minimum: 0
                       type: integer
                     reason:
@@ -199,6 +201,7 @@ spec:
                 x-kubernetes-list-type: map
               observedGeneration:
                 format: int64
+                maximum: 9007199254740991
                 minimum: 1
                 type: integer
                 x-kubernetes-validations:
@@ -209,6 +212,7 @@ spec:
                   properties:
                     currentGeneration:
                       format: int32
+                      maximum: 2147483647
                       minimum: 1
                       type: integer
                       x-kubernetes-validations:
@@ -216,6 +220,7 @@ spec:
                         rule: self >= oldSelf
                     desiredGeneration:
                       format: int32
+                      maximum: 2147483647
                       minimum: 1
                       type: integer
                       x-kubernetes-validations:
@@ -223,6 +228,7 @@ spec:
                         rule: self >= oldSelf
                     lastFailedGeneration:
                       format: int32
+                      maximum: 2147483647
                       minimum: 1
                       type: integer
                       x-kubernetes-validations:

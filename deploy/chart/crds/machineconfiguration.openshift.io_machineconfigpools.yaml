@@ -138,6 +138,12 @@ spec:
                 - type: integer
                 - type: string
                 x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: must be a count from 0 to 1000000 without quotes, or a
+                    percentage from 0% to 100%; for every node at once, write 100%
+                  optionalOldSelf: true
+                  rule: '(oldSelf.hasValue() && oldSelf.value() == self) || (type(self)
+                    == int ? self >= 0 && self <= 1000000 : self.matches(''^(100|[0-9]{1,2})%$''))'
               nodeSelector:
                 properties:
                   matchExpressions:
@@ -201,6 +207,7 @@ spec:
                       type: string
                     expiry:
                       format: date-time
+                      pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                       type: string
                     subject:
                       type: string
@@ -216,6 +223,7 @@ spec:
                     lastTransitionTime:
                       format: date-time
                       nullable: true
+                      pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                       type: string
                     message:
                       type: string
@@ -269,12 +277,18 @@ spec:
                 x-kubernetes-map-type: atomic
               degradedMachineCount:
                 format: int32
+                maximum: 2147483647
+                minimum: 0
                 type: integer
               machineCount:
                 format: int32
+                maximum: 2147483647
+                minimum: 0
                 type: integer
               observedGeneration:
                 format: int64
+                maximum: 9007199254740991
+                minimum: 0
                 type: integer
               osImageStream:
                 properties:
@@ -290,14 +304,17 @@ spec:
                   properties:
                     availableMachineCount:
                       format: int64
+                      maximum: 9007199254740991
                       minimum: 0
                       type: integer
                     machineCount:
                       format: int64
+                      maximum: 9007199254740991
                       minimum: 0
                       type: integer
                     observedGeneration:
                       format: int64
+                      maximum: 9007199254740991
                       minimum: 0
                       type: integer
                       x-kubernetes-validations:
@@ -311,14 +328,17 @@ spec:
                       type: string
                     readyMachineCount:
                       format: int64
+                      maximum: 9007199254740991
                       minimum: 0
                       type: integer
                     unavailableMachineCount:
                       format: int64
+                      maximum: 9007199254740991
                       minimum: 0
                       type: integer
                     updatedMachineCount:
                       format: int64
+                      maximum: 9007199254740991
                       minimum: 0
                       type: integer
                   required:
@@ -347,12 +367,18 @@ spec:
                 x-kubernetes-list-type: map
               readyMachineCount:
                 format: int32
+                maximum: 2147483647
+                minimum: 0
                 type: integer
               unavailableMachineCount:
                 format: int32
+                maximum: 2147483647
+                minimum: 0
                 type: integer
               updatedMachineCount:
                 format: int32
+                maximum: 2147483647
+                minimum: 0
                 type: integer
             type: object
         required:

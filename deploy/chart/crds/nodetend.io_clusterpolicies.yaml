@@ -55,8 +55,12 @@ spec:
                 description: |-
                   MaxUnavailable is how many nodes may be down at once, as a count or a percentage,
                   over all pools and Machine deletions. Unset, only each pool's own budget applies.
-                pattern: ^[0-9]{1,3}%$
+                  0 lets no node be disrupted. A percentage above 0 is rounded down, but never below 1.
                 x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: must be a count from 0 to 1000000 without quotes, or a
+                    percentage from 0% to 100%; for no limit, leave it out
+                  rule: 'type(self) == int ? self >= 0 && self <= 1000000 : self.matches(''^(100|[0-9]{1,2})%$'')'
               paused:
                 description: Paused stops every update, drain, reboot and remediation
                   that has not begun.

@@ -89,6 +89,10 @@ spec:
                   quotes. The default is root.
                 maxLength: 64
                 type: string
+                x-kubernetes-validations:
+                - message: must be a name, or an ID from 0 to 4294967294
+                  rule: '!self.matches(''^[+-]?[0-9]+$'') || (size(self) <= 10 &&
+                    int(self) >= 0 && int(self) < 4294967295)'
               mode:
                 description: Mode is the file's mode. Write it with a leading 0 for
                   octal. The default is 0600 for a Secret, and else 0644.
@@ -147,6 +151,10 @@ spec:
                   The default is root.
                 maxLength: 64
                 type: string
+                x-kubernetes-validations:
+                - message: must be a name, or an ID from 0 to 4294967294
+                  rule: '!self.matches(''^[+-]?[0-9]+$'') || (size(self) <= 10 &&
+                    int(self) >= 0 && int(self) < 4294967295)'
             required:
             - path
             - pools
@@ -169,6 +177,7 @@ spec:
                         lastTransitionTime is the last time the condition transitioned from one status to another.
                         This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
                       format: date-time
+                      pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                       type: string
                     message:
                       description: |-
@@ -182,6 +191,7 @@ spec:
                         For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
                         with respect to the current state of the instance.
                       format: int64
+                      maximum: 9007199254740991
                       minimum: 0
                       type: integer
                     reason:

@@ -30,7 +30,7 @@ spec:
       openAPIV3Schema:
         description: |-
           PoolPolicy says how the MachineConfigPool of the same name is kept and updated.
-          A pool without one gets the defaults of every field.
+          A custom pool without one follows worker's. Any other pool without one gets the defaults of every field.
         properties:
           apiVersion:
             description: |-
@@ -240,8 +240,10 @@ spec:
                 description: KeepConfigs is how many rendered configs that nothing
                   uses are kept. The default is 5.
                 format: int32
-                minimum: 0
                 type: integer
+                x-kubernetes-validations:
+                - message: must be from 0, which keeps none, to 1000000
+                  rule: self >= 0 && self <= 1000000
               observeOnly:
                 description: ObserveOnly makes nodes report what would change, and
                   change nothing.
@@ -276,13 +278,21 @@ spec:
                         description: Nodes is the size of the first batch. The default
                           is 1.
                         format: int32
-                        minimum: 1
                         type: integer
+                        x-kubernetes-validations:
+                        - message: must be from 1 to 1000000; for no canary, leave
+                            canary out
+                          rule: self >= 1 && self <= 1000000
                       soak:
                         description: Soak is how long the canaries must stay Ready
-                          before other nodes follow.
+                          and pass their gates before other nodes follow. The default
+                          is 0s.
                         pattern: ^([0-9]{1,5}(ms|s|m|h)){1,4}$
                         type: string
+                        x-kubernetes-validations:
+                        - message: 'must be a duration of at most 8760h, such as 30m;
+                            to hold a rollout, run: nodetend pause POOL'
+                          rule: duration(self) <= duration('8760h')
                     type: object
                   maxUnavailableWithoutDrain:
                     anyOf:
@@ -291,8 +301,12 @@ spec:
                     description: |-
                       MaxUnavailableWithoutDrain is a wider budget, a count or a percentage, for changes that need
                       no drain and restart neither the kubelet, the runtime nor networking.
-                    pattern: ^[0-9]{1,3}%$
                     x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: 'must be a count from 1 to 1000000 without quotes,
+                        or a percentage from 1% to 100%; it only widens the pool''s
+                        budget, so to stop the pool run: nodetend pause POOL'
+                      rule: 'type(self) == int ? self >= 1 && self <= 1000000 : self.matches(''^(100|0?[1-9]|[1-9][0-9])%$'')'
                   oneZoneAtATime:
                     description: OneZoneAtATime keeps disruption within a single topology.kubernetes.io/zone.
                     type: boolean
@@ -322,6 +336,7 @@ spec:
                     description: |-
                       Windows are the times at which a drain, a reboot or a restart of the kubelet, the runtime or
                       networking may begin. With none, any time will do. Other changes never wait for a window.
+                      Going back to a config that the pool has run does not wait for one.
                     items:
                       description: Window is a weekly span of wall-clock time.
                       properties:
@@ -340,6 +355,9 @@ spec:
                             - Sun
                             type: string
                           type: array
+                          x-kubernetes-validations:
+                          - message: must name a day; for every day, leave it out
+                            rule: size(self) > 0
                         end:
                           description: End is the closing time, as HH:MM. One that
                             is not after Start falls on the next day.

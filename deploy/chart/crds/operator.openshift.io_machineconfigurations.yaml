@@ -33,6 +33,12 @@ spec:
               failedRevisionLimit:
                 format: int32
                 type: integer
+                x-kubernetes-validations:
+                - message: must be from -1 to 2147483647; nodetend does not read it,
+                    so leave it out
+                  optionalOldSelf: true
+                  rule: (oldSelf.hasValue() && oldSelf.value() == self) || (self >=
+                    -1 && self <= 2147483647)
               forceRedeploymentReason:
                 type: string
               irreconcilableValidationOverrides:
@@ -355,6 +361,12 @@ spec:
               succeededRevisionLimit:
                 format: int32
                 type: integer
+                x-kubernetes-validations:
+                - message: must be from -1 to 2147483647; nodetend does not read it,
+                    so leave it out
+                  optionalOldSelf: true
+                  rule: (oldSelf.hasValue() && oldSelf.value() == self) || (self >=
+                    -1 && self <= 2147483647)
               unsupportedConfigOverrides:
                 nullable: true
                 type: object
@@ -370,12 +382,14 @@ spec:
                   properties:
                     lastTransitionTime:
                       format: date-time
+                      pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                       type: string
                     message:
                       maxLength: 32768
                       type: string
                     observedGeneration:
                       format: int64
+                      maximum: 9007199254740991
                       minimum: 0
                       type: integer
                     reason:
@@ -704,6 +718,8 @@ spec:
                 type: object
               observedGeneration:
                 format: int64
+                maximum: 9007199254740991
+                minimum: 0
                 type: integer
             type: object
         required:

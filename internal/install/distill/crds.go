@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -106,11 +107,9 @@ func writeCRD(from, to string, changes edits) error {
 			})
 		}
 		root := version.Schema.OpenAPIV3Schema
-		dropFormatRules(root)
-		for path, change := range changes {
-			if !edit(root, strings.Split(path, "."), change) {
-				return fmt.Errorf("there is no field %s", path)
-			}
+		walk(root, "", dropFormatRules)
+		if err := errors.Join(changes.apply(root), bound(crd.Spec.Names.Kind, root)); err != nil {
+			return err
 		}
 	}
 	if text, err = yaml.Marshal(crd); err != nil {
@@ -120,10 +119,23 @@ func writeCRD(from, to string, changes edits) error {
 	return os.WriteFile(to, fmt.Appendf(nil, "%s---\n%s\n", header, text), 0o644)
 }
 
+func (changes edits) apply(root *schema) error {
+	for path, change := range changes {
+		if !edit(root, strings.Split(path, "."), change) {
+			return fmt.Errorf("there is no field %s", path)
+		}
+	}
+	return nil
+}
+
+// edit passes through a list to its items.
 func edit(s *schema, path []string, change func(*schema)) bool {
 	if len(path) == 0 {
 		change(s)
 		return true
+	}
+	if s.Items != nil {
+		s = s.Items.Schema
 	}
 	field, ok := s.Properties[path[0]]
 	if !ok || !edit(&field, path[1:], change) {
@@ -134,15 +146,23 @@ func edit(s *schema, path []string, change func(*schema)) bool {
 }
 
 // dropFormatRules removes the rules that use CEL's format library, which Kubernetes 1.30 and 1.31 refuse.
-func dropFormatRules(s *schema) {
+func dropFormatRules(_ string, s *schema) {
 	s.XValidations = slices.DeleteFunc(s.XValidations, func(rule apiextensionsv1.ValidationRule) bool {
 		return strings.Contains(rule.Rule, "format.")
 	})
+}
+
+// walk lets visit change a schema and all beneath it.
+func walk(s *schema, path string, visit func(path string, s *schema)) {
+	visit(path, s)
 	for name, field := range s.Properties {
-		dropFormatRules(&field)
+		walk(&field, path+"."+name, visit)
 		s.Properties[name] = field
 	}
 	if s.Items != nil && s.Items.Schema != nil {
-		dropFormatRules(s.Items.Schema)
+		walk(s.Items.Schema, path, visit)
+	}
+	if s.AdditionalProperties != nil && s.AdditionalProperties.Schema != nil {
+		walk(s.AdditionalProperties.Schema, path, visit)
 	}
 }
