@@ -9,6 +9,7 @@ import (
 
 	"github.com/nodetend/nodetend/internal/cloud"
 	"github.com/nodetend/nodetend/internal/cloud/gce"
+	"github.com/nodetend/nodetend/internal/controller/machine"
 	"github.com/nodetend/nodetend/internal/controller/machines"
 )
 
@@ -25,6 +26,6 @@ func machineJobs(flags *pflag.FlagSet) func(ctrl.Manager) error {
 		if options.CloudSecret.Name != "" {
 			return errors.New("--cloud-secret needs --machines")
 		}
-		return nil
+		return machine.SetupWithdrawals(mgr)
 	}
 }
