@@ -101,20 +101,22 @@ func TestHelmInstallsUpgradesAndUninstalls(t *testing.T) {
 	}
 
 	check := midRollout(t)
+	finish(t, create(t, updating("done", "True", protocol.GrantNone, asking)))
 	uninstall := helmCommand(t, cluster, "uninstall", "nodetend")
 	uninstall.Stderr = t.Output()
 	must(t, uninstall.Start())
-	runHook(t)
+	runHook(t, "nodetend-finish-updates", func() bool { return agentsRun(t) && get(t, clusterPolicy()).Spec.Paused })
+	runHook(t, "nodetend-uninstall", func() bool { return !agentsRun(t) && !exists(t, clusterPolicy()) })
 	must(t, uninstall.Wait())
 	check()
 }
 
 // runHook stands in for the Job controller and a kubelet: it runs the Job's command as the Job's account.
-func runHook(t *testing.T) {
+func runHook(t *testing.T, name string, asWanted func() bool) {
 	t.Helper()
 	job := &batchv1.Job{}
 	testcluster.Eventually(t, "Helm creates the hook", func() error {
-		return cluster.Client.Get(t.Context(), client.ObjectKey{Namespace: protocol.Namespace, Name: "nodetend-uninstall"}, job)
+		return cluster.Client.Get(t.Context(), client.ObjectKey{Namespace: protocol.Namespace, Name: name}, job)
 	})
 	pod := job.Spec.Template.Spec
 	account := cluster.ServiceAccount(t, pod.ServiceAccountName)
@@ -122,6 +124,9 @@ func runHook(t *testing.T) {
 		_, err := runAs(account, pod.Containers[0].Args...)
 		return err
 	})
+	if !asWanted() {
+		t.Errorf("after the hook %s, the agents or the pause are not as they should be", name)
+	}
 	must(t, cluster.Client.Status().Patch(t.Context(), job, merge(`{"status":{
 		"succeeded":1, "startTime":"2026-01-01T00:00:00Z", "completionTime":"2026-01-01T00:00:01Z",
 		"conditions":[{"type":"SuccessCriteriaMet","status":"True"},{"type":"Complete","status":"True"}]}}`)))

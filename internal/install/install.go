@@ -12,6 +12,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/nodetend/nodetend/api/v1alpha1"
+	"github.com/nodetend/nodetend/internal/membership"
+	"github.com/nodetend/nodetend/internal/protocol"
 )
 
 // Installer changes what one cluster has of nodetend. Every method can be repeated after a failure.
@@ -47,6 +49,9 @@ func (i Installer) Install(ctx context.Context, options Options) error {
 	if err := Apply(ctx, i.Client, objects[first:], i.Report); err != nil {
 		return err
 	}
+	if err := i.endPause(ctx, false); err != nil { // An uninstall that did not finish left it.
+		return err
+	}
 	return i.deleteManaged(ctx, func(live *unstructured.Unstructured) bool {
 		return !slices.ContainsFunc(objects, func(wanted *unstructured.Unstructured) bool {
 			return wanted.GetKind() == live.GetKind() && client.ObjectKeyFromObject(wanted) == client.ObjectKeyFromObject(live)
@@ -78,9 +83,20 @@ func (i Installer) observeAllPools(ctx context.Context) error {
 	if err := i.Client.List(ctx, &pools); err != nil {
 		return fmt.Errorf("list the pools: %w", err)
 	}
+	var workers v1alpha1.PoolPolicy
+	if err := i.Client.Get(ctx, client.ObjectKey{Name: membership.Worker}, &workers); err != nil {
+		return fmt.Errorf("read the workers' policy: %w", err)
+	}
+	if why := protocol.Undecodable(&workers); why != "" {
+		return fmt.Errorf("PoolPolicy worker: %s", why)
+	}
 	for _, pool := range pools.Items {
-		policy := &v1alpha1.PoolPolicy{ObjectMeta: metav1.ObjectMeta{Name: pool.Name}}
+		policy, note := &v1alpha1.PoolPolicy{ObjectMeta: metav1.ObjectMeta{Name: pool.Name}}, "the pool is now observe-only"
 		result, err := controllerutil.CreateOrPatch(ctx, i.Client, policy, func() error {
+			// A pool that followed worker's policy must not lose its safeguards by getting one of its own.
+			if policy.ResourceVersion == "" && slices.Contains(membership.PolicyNames(pool.Name), membership.Worker) {
+				policy.Spec, note = *workers.Spec.DeepCopy(), note+", by a copy of worker's policy; delete that to follow worker's again"
+			}
 			policy.Spec.ObserveOnly = true
 			return nil
 		})
@@ -88,7 +104,7 @@ func (i Installer) observeAllPools(ctx context.Context) error {
 			return fmt.Errorf("make pool %s observe-only: %w", pool.Name, err)
 		}
 		if result != controllerutil.OperationResultNone {
-			i.Report(Step{Kind: "PoolPolicy", Name: pool.Name, Action: Action(result), Note: "the pool is now observe-only"})
+			i.Report(Step{Kind: "PoolPolicy", Name: pool.Name, Action: Action(result), Note: note})
 		}
 	}
 	return nil

@@ -25,7 +25,8 @@ import (
 // The chart's uninstall hook has the right to patch these.
 var groupsWithFinalizers = []string{"machineconfiguration.openshift.io", "machine.openshift.io", "nodetend.io"}
 
-// LiftMarks removes the cordons, taints, grants, finalizers and roles that only a running controller would ever lift.
+// LiftMarks removes the cordons, taints, grants, finalizers and roles that only a running controller would ever lift,
+// and the pause that FinishUpdates placed.
 func (i Installer) LiftMarks(ctx context.Context) error {
 	// Beside the original, a taint that has the name of ours is not ours.
 	if part, err := liveOperatorPart(ctx, i.Client); err != nil {
@@ -50,7 +51,7 @@ func (i Installer) LiftMarks(ctx context.Context) error {
 			}
 		}
 	}
-	return nil
+	return i.endPause(ctx, false)
 }
 
 func (i Installer) liftNodeMarks(ctx context.Context, besideOperator bool) error {
@@ -93,6 +94,7 @@ func unmark(node *corev1.Node, besideOperator bool) (lifted []string) {
 	}
 	delete(node.Annotations, protocol.RemovalRequestKey)
 	delete(node.Annotations, protocol.RemovalAnswerKey)
+	delete(node.Annotations, protocol.RemovalPoweredOffKey)
 	return lifted
 }
 

@@ -1,13 +1,16 @@
 package install
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 // Removal says how to uninstall.
@@ -16,8 +19,10 @@ type Removal struct {
 	ReleaseHosts bool
 	// Image overrides the installed image for the pods that do so.
 	Image string
-	// Timeout bounds each wait.
-	Timeout time.Duration
+	// Force does not wait for updates that have begun.
+	Force bool
+	// UpdateTimeout bounds the wait for those updates, and Timeout each other wait, or all if it is alone.
+	UpdateTimeout, Timeout time.Duration
 }
 
 // Uninstall removes what Install made, but for the namespace, the CRDs and all custom resources.
@@ -35,20 +40,16 @@ func (i Installer) Uninstall(ctx context.Context, removal Removal) error {
 			return err
 		}
 	}
-	if err := i.deleteManaged(ctx, runsPods); err != nil {
-		return err
+	// Without their role the agents are gone, or can finish nothing: an earlier try, or Helm, has got past this.
+	if err := i.Client.Get(ctx, client.ObjectKey{Name: AgentName}, &rbacv1.ClusterRole{}); client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("look for the agents' role: %w", err)
+	} else if err == nil && !removal.Force {
+		if err := i.FinishUpdates(ctx, cmp.Or(removal.UpdateTimeout, removal.Timeout)); err != nil {
+			return err
+		}
 	}
-	stopErr := i.await(ctx, removal.Timeout, i.runningPods)
-	// The record goes last, so that a second try still knows the image. With its roles gone,
-	// a controller that is still running cannot put back the marks that are lifted next.
-	isRecord := func(o *unstructured.Unstructured) bool {
-		return o.GetKind() == "ConfigMap" && o.GetName() == recordName
-	}
-	if err := i.deleteManaged(ctx, func(o *unstructured.Unstructured) bool { return !isRecord(o) }); err != nil {
-		return err
-	}
-	if err := errors.Join(stopErr, i.LiftMarks(ctx)); err != nil {
-		return err
+	if err := i.remove(ctx, removal.Timeout); err != nil {
+		return fmt.Errorf("%w. nodetend is partly removed: run this again to finish, or 'nodetend install' to go back", err)
 	}
 	if releaser != nil {
 		if err := i.releaseHosts(ctx, releaser, removal.Timeout); err != nil {
@@ -59,6 +60,24 @@ func (i Installer) Uninstall(ctx context.Context, removal Removal) error {
 		return err
 	}
 	return i.deleteManaged(ctx, isRecord)
+}
+
+func isRecord(o *unstructured.Unstructured) bool {
+	return o.GetKind() == "ConfigMap" && o.GetName() == recordName
+}
+
+// remove deletes all but the record, and lifts the marks.
+func (i Installer) remove(ctx context.Context, timeout time.Duration) error {
+	if err := i.deleteManaged(ctx, runsPods); err != nil {
+		return err
+	}
+	stopErr := i.await(ctx, timeout, i.runningPods)
+	// The record goes last, so that a second try still knows the image. With its roles gone,
+	// a controller that is still running cannot put back the marks that are lifted next.
+	if err := i.deleteManaged(ctx, func(o *unstructured.Unstructured) bool { return !isRecord(o) }); err != nil {
+		return err
+	}
+	return errors.Join(stopErr, i.LiftMarks(ctx))
 }
 
 // runningPods leaves out pods that are past their grace period, as those of a dead node stay for ever.

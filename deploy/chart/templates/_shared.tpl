@@ -48,7 +48,7 @@
         - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 60}
 {{- end -}}
 
-{{- /* The policy of the pool with the given name, unless it has one. */ -}}
+{{- /* The policy of the pool with the given name, unless it has one. A custom pool keeps the safeguards that it had from worker's. */ -}}
 {{- define "nodetend.observe" }}
 {{- if not (lookup "nodetend.io/v1alpha1" "PoolPolicy" "" .) }}
 ---
@@ -60,5 +60,12 @@ metadata:
     helm.sh/resource-policy: keep
 spec:
   observeOnly: true
+  {{- if ne . "master" }}
+  {{- range $field, $value := index (lookup "nodetend.io/v1alpha1" "PoolPolicy" "" "worker") "spec" }}
+  {{- if ne $field "observeOnly" }}
+  {{ $field }}: {{ toJson $value }}
+  {{- end }}
+  {{- end }}
+  {{- end }}
 {{- end }}
 {{- end -}}

@@ -40,7 +40,7 @@ exist, and CRDs that something else installed. It refuses a cluster on which the
 	f := &installFlags{options: install.Options{}.WithDefaults()}
 	flags := cmd.Flags()
 	flags.AddFlagSet(settings(&f.options))
-	flags.BoolVar(&f.options.ObserveOnly, "observe-only", false, "set every pool's policy to report what would change, and change nothing")
+	flags.BoolVar(&f.options.ObserveOnly, "observe-only", false, "have every pool, and custom pools made later, report what would change, and change nothing")
 	flags.BoolVar(&f.print, "print", false, "print the objects, as YAML or JSON, and contact no cluster")
 	flags.BoolVar(&f.wait, "wait", true, "wait until the workloads run")
 	flags.DurationVar(&f.timeout, "timeout", 10*time.Minute, "how long to wait")
