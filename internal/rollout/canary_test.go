@@ -54,6 +54,18 @@ func TestOtherCanariesStayAndAreStillProbed(t *testing.T) {
 	w.wantOn("new", "")
 }
 
+func TestPromQLGateHaltsThePoolThoughTheCanarysAgentIsDead(t *testing.T) {
+	w := soakingPool(t, 2, 1, "new")
+	w.Policies[0].Spec.Gates.PromQL = []v1alpha1.PromQLGate{{Name: "up"}}
+	h := w.host("p-0")
+	h.off = true
+	w.editOrder(h, func(order *protocol.Order) {
+		order.Soak = protocol.Soak{Attempt: order.Attempt, Failing: "it returns 0", Failed: true}
+	})
+	w.settle()
+	w.wantCondition("p", Halted, true, "p-0: in its soak, it returns 0")
+}
+
 func TestWayBackThatFailsIsNotTriedAgain(t *testing.T) {
 	w := soakingPool(t, 2, 1, "new")
 	h := w.host("p-0")

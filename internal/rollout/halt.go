@@ -31,6 +31,11 @@ func (p *pool) findHalt() halt {
 		if n.Marks.Order.Rejected == p.target || (n.failedJustNow() && failure.Config == p.target && !p.excused(n)) {
 			return halt{string(failure.Kind), fmt.Sprintf("%s failed on node %s: %s", p.target, n.Name, failure.Message)}
 		}
+		// The agent would report this too, but the config may have killed it.
+		order := n.Marks.Order
+		if order.Soak.Failed && order.Soak.Attempt == order.Attempt && n.has(p.target) && len(p.Policy.Gates.PromQL) > 0 {
+			return halt{string(protocol.GateFailed), fmt.Sprintf("%s failed on node %s: in its soak, %s", p.target, n.Name, order.Soak.Failing)}
+		}
 	}
 	return halt{}
 }
