@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
-	operatorv1 "github.com/openshift/api/operator/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/nodetend/nodetend/api/v1alpha1"
 	"github.com/nodetend/nodetend/internal/protocol"
@@ -23,9 +23,11 @@ func closedWindow() v1alpha1.Window {
 
 // allowWithoutDrain makes the cluster's one disruption rule say that a change to path needs nothing.
 func allowWithoutDrain(t *testing.T, path string) {
-	oc(t, `{"apiVersion": "operator.openshift.io/v1", "kind": "MachineConfiguration", "metadata": {"name": "cluster"},
-		"spec": {"nodeDisruptionPolicy": {"files": [{"path": "`+path+`", "actions": [{"type": "None"}]}]}}}`, "create", "-f", "-")
-	t.Cleanup(func() { remove(t, &operatorv1.MachineConfiguration{}, "", protocol.MachineConfigurationName) })
+	configuration := &unstructured.Unstructured{}
+	must(t, configuration.UnmarshalJSON([]byte(`{"apiVersion": "operator.openshift.io/v1", "kind": "MachineConfiguration", "metadata": {"name": "cluster"},
+		"spec": {"nodeDisruptionPolicy": {"files": [{"path": "`+path+`", "actions": [{"type": "None"}]}]}}}`)))
+	must(t, cluster.Client.Create(t.Context(), configuration))
+	t.Cleanup(func() { remove(t, configuration, "", protocol.MachineConfigurationName) })
 }
 
 func TestRuleThatArrivesJustAfterItsFileSparesTheDrain(t *testing.T) {
