@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/nodetend/nodetend/api/v1alpha1"
 	"github.com/nodetend/nodetend/internal/drain"
+	"github.com/nodetend/nodetend/internal/membership"
 )
 
 // refusedPod matches kubectl's drain library, which OpenShift's controllers use, in its several wordings.
@@ -23,9 +25,14 @@ func (c *Cluster) blockers(node string, said []string) []drain.Blocker {
 	var blockers []drain.Blocker
 	if n := c.Member(node); n != nil && n.Object != nil {
 		var policy v1alpha1.DrainPolicy
-		for i := range c.Policies {
-			if c.Policies[i].Name == n.Pool {
-				policy = c.Policies[i].Spec.Drain
+		if governing := membership.PolicyOf(n.Pool, c.Policies); governing != nil {
+			policy = governing.Spec.Drain
+		}
+		// Someone else's drain does not wait for what nodetend's would.
+		if _, ours := drain.Read(n.Object); !ours {
+			policy.Unmanaged = cmp.Or(policy.Unmanaged, v1alpha1.PodEvict)
+			if !c.Tended {
+				policy.DoNotEvict = v1alpha1.PodEvict
 			}
 		}
 		blockers = drain.Plan(n.Object, c.pods[node], c.Budgets, policy, c.Time).Blockers

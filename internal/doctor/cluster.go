@@ -140,8 +140,8 @@ func (c *Cluster) EventsOf(kind, name string) []*corev1.Event {
 func (c *Cluster) describeTended() {
 	input := rollout.Cluster{Pools: c.Pools, Policies: c.Policies, Now: c.Time}
 	input.Lost = rollout.FindLost(c.Pools, func(config string) bool { return c.HasAll("MachineConfig") && c.Config(config) == nil })
-	for _, policy := range c.ClusterPolicies {
-		input.Limits = policy.Spec
+	for i := range c.ClusterPolicies {
+		input.SetLimits(&c.ClusterPolicies[i])
 	}
 	for _, n := range c.Members {
 		input.Nodes = append(input.Nodes, rollout.ReadNode(n.Object))

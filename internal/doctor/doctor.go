@@ -74,9 +74,10 @@ type Rule struct {
 // Rules lists the rules. Among findings of one severity, those of an earlier rule come first.
 func Rules() []Rule {
 	return []Rule{
-		controllerDownRule, referenceRule, configMissingRule, diskMismatchRule, renderFailedRule, poolHaltedRule, nodeDegradedRule, drainStuckRule,
+		controllerDownRule, undecodableRule, referenceRule, configMissingRule, diskMismatchRule,
+		renderFailedRule, poolHeldRule, poolHaltedRule, nodeDegradedRule, drainStuckRule,
 		nodeNotReadyRule, firstBootRule, csrPendingRule, machineDeletingRule, machineFailedRule, machineProvisioningRule,
-		instanceNameRule, attachFailingRule, twoPoolsRule, noPoolRule, nodeUnconfiguredRule, nodeCordonedRule,
+		instanceNameRule, attachFailingRule, twoPoolsRule, masterOmitsRule, noPoolRule, ownLabelRule, nodeUnconfiguredRule, nodeCordonedRule,
 		poolPausedRule, poolUnrenderedRule, poolDegradedRule, poolStalledRule,
 		operatorUnhealthyRule, updateFailingRule, notUpgradeableRule, poolWaitingRule, nodeUpdatingRule,
 	}

@@ -33,7 +33,7 @@ const deletePatience = 30 * time.Minute
 func checkMachineDeleting(c *Cluster) (findings []*Finding) {
 	for i := range c.Machines {
 		m := &c.Machines[i]
-		if m.DeletionTimestamp == nil && phaseOf(m) != machinev1.PhaseDeleting {
+		if m.DeletionTimestamp == nil && phaseOf(m) != machinev1.PhaseDeleting || protocol.Undecodable(m) != "" {
 			continue
 		}
 		var since time.Time

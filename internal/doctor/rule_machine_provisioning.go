@@ -9,6 +9,8 @@ import (
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodetend/nodetend/internal/protocol"
 )
 
 var machineProvisioningRule = Rule{
@@ -27,7 +29,7 @@ func checkMachineProvisioning(c *Cluster) (findings []*Finding) {
 		m := &c.Machines[i]
 		phase, born := phaseOf(m), m.CreationTimestamp.Time
 		starting := slices.Contains([]string{"", machinev1.PhaseProvisioning, machinev1.PhaseProvisioned}, phase)
-		if !starting || m.DeletionTimestamp != nil || m.Status.NodeRef != nil || phase == "" && born.IsZero() {
+		if !starting || protocol.Undecodable(m) != "" || m.DeletionTimestamp != nil || m.Status.NodeRef != nil || phase == "" && born.IsZero() {
 			continue
 		}
 		f := c.machineFinding(m, Error, fmt.Sprintf("Machine %s is %s%s, and has no Node", m.Name, cmp.Or(phase, "without a phase"), c.lasting(born)))

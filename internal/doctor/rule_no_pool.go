@@ -2,9 +2,12 @@ package doctor
 
 import (
 	"fmt"
+	"slices"
 
+	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/nodetend/nodetend/internal/protocol"
 	"github.com/nodetend/nodetend/internal/render"
 )
 
@@ -19,11 +22,13 @@ of a dump that lacks some of the pools.`,
 }
 
 func checkNoPool(c *Cluster) (findings []*Finding) {
-	if !c.hasAllPools() || len(c.Pools) == 0 {
+	// A pool that cannot be decoded may select any node.
+	unknown := slices.ContainsFunc(c.Pools, func(pool mcfgv1.MachineConfigPool) bool { return protocol.Undecodable(&pool) != "" })
+	if !c.hasAllPools() || len(c.Pools) == 0 || unknown {
 		return nil
 	}
 	for _, n := range c.MembersOf("") {
-		if n.Object == nil || len(n.Place.Conflict) > 0 || n.Object.Labels[corev1.LabelOSStable] == "windows" {
+		if n.Object == nil || len(n.Place.Conflict) > 0 || c.omitted(n) || n.Object.Labels[corev1.LabelOSStable] == "windows" {
 			continue
 		}
 		f := &Finding{

@@ -7,6 +7,7 @@ import (
 	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/nodetend/nodetend/internal/protocol"
 	"github.com/nodetend/nodetend/internal/rollout"
 )
 
@@ -24,6 +25,9 @@ nodetend says what it waits for in the pool's Blocked condition, which doctor pa
 func checkPoolStalled(c *Cluster) (findings []*Finding) {
 	for i := range c.Pools {
 		pool := &c.Pools[i]
+		if protocol.Undecodable(pool) != "" {
+			continue
+		}
 		var f *Finding
 		if c.Tended {
 			f = c.blockedPool(pool)

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
+
+	"github.com/nodetend/nodetend/internal/protocol"
 )
 
 var poolUnrenderedRule = Rule{
@@ -24,7 +26,7 @@ func checkPoolUnrendered(c *Cluster) (findings []*Finding) {
 		_, degraded := holds(pool, mcfgv1.MachineConfigPoolDegraded)
 		_, failed := holds(pool, mcfgv1.MachineConfigPoolRenderDegraded)
 		target := pool.Spec.Configuration.Name
-		if pool.Status.Configuration.Name != "" || updating || degraded || failed || c.young(pool.CreationTimestamp.Time, time.Minute) ||
+		if protocol.Undecodable(pool) != "" || pool.Status.Configuration.Name != "" || updating || degraded || failed || c.young(pool.CreationTimestamp.Time, time.Minute) ||
 			target != "" && pool.Status.MachineCount > 0 {
 			continue
 		}

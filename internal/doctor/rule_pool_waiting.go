@@ -3,6 +3,7 @@ package doctor
 import (
 	"fmt"
 
+	"github.com/nodetend/nodetend/internal/protocol"
 	"github.com/nodetend/nodetend/internal/rollout"
 )
 
@@ -17,6 +18,9 @@ func checkPoolWaiting(c *Cluster) (findings []*Finding) {
 		return nil
 	}
 	for i := range c.Pools {
+		if protocol.Undecodable(&c.Pools[i]) != "" {
+			continue
+		}
 		name := c.Pools[i].Name
 		var waits []string
 		nodes, total := map[string][]string{}, 0

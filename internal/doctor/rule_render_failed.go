@@ -6,6 +6,8 @@ import (
 
 	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodetend/nodetend/internal/hold"
 )
 
 var renderFailedRule = Rule{
@@ -23,7 +25,7 @@ func checkRenderFailed(c *Cluster) (findings []*Finding) {
 	for i := range c.Pools {
 		pool := &c.Pools[i]
 		condition, failed := holds(pool, mcfgv1.MachineConfigPoolRenderDegraded)
-		if !failed {
+		if !failed || hold.Standing(pool) != nil {
 			continue
 		}
 		f := &Finding{

@@ -147,8 +147,8 @@ func (x *Index) selects(pool entry, node *metav1.ObjectMeta, result *Result) boo
 	if len(own) == 0 || !matches(without(pool.selector, own)) {
 		return selected
 	}
-	// Worker selects the members of custom pools too, and moves none of them.
-	if pool.name != Worker || member || node.Annotations[protocol.PoolKey] == "" {
+	// Worker selects the members of custom pools too, and moves none of them. A pool to enter says more than one to leave.
+	if (selected && (pool.name != Worker || node.Annotations[protocol.PoolKey] == "")) || (member && result.OwnLabel.Key == "") {
 		result.OwnLabel = OwnLabel{Key: own[0], Pool: pool.name}
 	}
 	return member

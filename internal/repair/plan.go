@@ -142,6 +142,9 @@ func (p *planner) point(n *doctor.Node) {
 	switch {
 	case p.exists(n.Current):
 		step.Why = "It goes back to the config that it has, and its pool gives it a new target in its turn."
+	case pool != nil && protocol.Undecodable(pool) != "":
+		leave("its pool cannot be read: " + protocol.Undecodable(pool))
+		return
 	case pool == nil || !p.exists(pool.Spec.Configuration.Name):
 		leave("it is in no pool whose config exists. Label it for one, or pass its saved config with --currentconfig.")
 		return
