@@ -23,6 +23,8 @@ func (p *predictor) annotate(pool *Pool, next *mcfgv1.MachineConfig) {
 	}
 	policy := pool.step.Policy
 	switch {
+	case p.then.LimitsUnknown != "":
+		pool.notef("nothing would begin: %s", p.then.LimitsUnknown)
 	case p.then.Limits.Paused:
 		pool.notef("the cluster is paused, so nothing would begin")
 	case pool.step.Pool.Spec.Paused:
@@ -36,6 +38,13 @@ func (p *predictor) annotate(pool *Pool, next *mcfgv1.MachineConfig) {
 		}
 		return
 	}
+	if name := pool.step.PolicyName; name != "" && name != pool.Name {
+		pool.notef("it has no PoolPolicy of its own, and follows %s's", name)
+	}
+	if governing := membership.PolicyOf(pool.Name, p.then.Policies); governing != nil && protocol.Undecodable(governing) != "" {
+		pool.notef("nothing would begin: PoolPolicy %s: %s", governing.Name, protocol.Undecodable(governing))
+	}
+	pool.Notes = append(pool.Notes, pool.step.Notes...)
 	if cfg, err := decode(next); err == nil {
 		for _, field := range cfg.Unsupported {
 			pool.notef("the first node would refuse it, and the pool halt: %s of %s: %s", field.Field, field.Origin, field.Reason)
@@ -48,8 +57,8 @@ func (p *predictor) annotate(pool *Pool, next *mcfgv1.MachineConfig) {
 		pool.notef("the first %d would be canaries, and soak for %s", max(1, canary.Nodes), canary.Soak.Or(0))
 	}
 	if opens, err := rollout.NextWindow(policy.Rollout.Windows, p.then.Now); err != nil {
-		pool.notef("PoolPolicy %s: %v", pool.Name, err)
-	} else if opens.After(p.then.Now) && pool.Disruption > change.DisruptNone {
+		pool.notef("PoolPolicy %s: %v", pool.step.PolicyName, err)
+	} else if opens.After(p.then.Now) && pool.Disruption > change.DisruptNone && !rollout.WayBack(pool.step.Pool, next.Name) {
 		pool.notef("it would wait for the maintenance window that opens at %s", opens.Format(time.RFC3339))
 	}
 }

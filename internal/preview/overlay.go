@@ -39,6 +39,7 @@ func (c Cluster) With(set *manifest.Set, deleted []string) (Cluster, error) {
 		next.Spec.Configuration, next.Status, next.Annotations = old.Spec.Configuration, old.Status, map[string]string{}
 		maps.Copy(next.Annotations, old.Annotations)
 		maps.Copy(next.Annotations, pool.Annotations)
+		delete(next.Annotations, protocol.UndecodableKey)
 		c.Pools[i] = next
 	}
 	for _, configuration := range set.MachineConfigurations {

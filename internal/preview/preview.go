@@ -17,6 +17,7 @@ import (
 	"github.com/nodetend/nodetend/internal/config"
 	"github.com/nodetend/nodetend/internal/drain"
 	"github.com/nodetend/nodetend/internal/dropin"
+	"github.com/nodetend/nodetend/internal/hold"
 	"github.com/nodetend/nodetend/internal/problem"
 	"github.com/nodetend/nodetend/internal/protocol"
 	"github.com/nodetend/nodetend/internal/render"
@@ -48,6 +49,8 @@ type Pool struct {
 	Current  string `json:"current"`
 	Rendered string `json:"rendered"`
 	Effect
+	// Held is set if no node would get the next config until that is confirmed.
+	Held *hold.Hold `json:"held,omitempty"`
 	// MaxUnavailable is how many nodes may be down at once.
 	MaxUnavailable int      `json:"maxUnavailable"`
 	Notes          []string `json:"notes"`
@@ -120,10 +123,7 @@ func (p *predictor) addDropins() {
 		}
 		return
 	}
-	in := dropin.Inputs{MachineConfigs: p.then.Configs, Kubelet: p.then.Kubelet, Runtime: p.then.Runtime}
-	for i := range p.then.Pools {
-		in.Pools = append(in.Pools, &p.then.Pools[i])
-	}
+	in := p.then.inputs()
 	// A pool also selects what is made for another, such as worker.
 	p.then.Configs, _ = in.Expand()
 	in.Pools = slices.DeleteFunc(in.Pools, func(pool *mcfgv1.MachineConfigPool) bool { return !p.covers(pool) })
@@ -134,6 +134,10 @@ func (p *predictor) addDropins() {
 }
 
 func (p *predictor) predict(step *rollout.PoolStep) {
+	if problems := render.Undecodable(step.Pool, p.then.Configs); len(problems) > 0 {
+		p.Problems = append(p.Problems, problems...)
+		return
+	}
 	pool := &Pool{Name: step.Pool.Name, Current: step.Pool.Spec.Configuration.Name, Notes: []string{}, Nodes: []*Node{}, step: step}
 	pool.MaxUnavailable, _ = rollout.Size(step.Pool.Spec.MaxUnavailable, len(step.Members)) // The pool's status tells of a faulty one.
 	options, trusted := p.options(step.Pool)
@@ -143,6 +147,8 @@ func (p *predictor) predict(step *rollout.PoolStep) {
 	if pin := step.Pool.Annotations[protocol.PinnedConfigKey]; pin != "" && next != nil && p.stored(pin) != nil {
 		pool.notef("it is pinned to %s, and would move to %s after: nodetend rollback --pool %s --unpin", pin, next.Name, pool.Name)
 		next = p.stored(pin)
+	} else if next != nil && pin == "" && !p.OpenShift {
+		pool.Held = p.held(step.Pool, result)
 	}
 	if next == nil {
 		return
@@ -167,6 +173,15 @@ func (p *predictor) predict(step *rollout.PoolStep) {
 	p.annotate(pool, next)
 }
 
+// held asks what the render controller asks. Only that can see the CRDs, so what it found of them is taken to stand.
+func (p *predictor) held(pool *mcfgv1.MachineConfigPool, result *render.Result) *hold.Hold {
+	in := hold.Input{Pool: pool, Configs: p.then.Configs, Next: result.Config, Sources: result.Sources}
+	if recorded := hold.Recorded(pool); recorded != nil {
+		in.DeletedCRD = recorded.CRD
+	}
+	return hold.Judge(in).Hold
+}
+
 // options are the cluster's own. On OpenShift they are inferred, and trusted if they reproduce the present name.
 func (p *predictor) options(pool *mcfgv1.MachineConfigPool) (options render.Options, trusted bool) {
 	if !p.OpenShift {
@@ -184,26 +199,42 @@ func (p *predictor) options(pool *mcfgv1.MachineConfigPool) (options render.Opti
 	return options, again != nil && again.Name == current.Name
 }
 
-func (p *predictor) stored(name string) *mcfgv1.MachineConfig {
-	if i := slices.IndexFunc(p.now.Configs, func(mc *mcfgv1.MachineConfig) bool { return mc.Name == name }); i >= 0 {
-		return p.now.Configs[i]
+func (p *predictor) stored(name string) *mcfgv1.MachineConfig { return p.now.stored(name) }
+
+func (c Cluster) stored(name string) *mcfgv1.MachineConfig {
+	if i := slices.IndexFunc(c.Configs, func(mc *mcfgv1.MachineConfig) bool { return mc.Name == name }); i >= 0 {
+		return c.Configs[i]
 	}
 	return nil
+}
+
+func (c Cluster) inputs() dropin.Inputs {
+	in := dropin.Inputs{MachineConfigs: c.Configs, Kubelet: c.Kubelet, Runtime: c.Runtime}
+	for i := range c.Pools {
+		in.Pools = append(in.Pools, &c.Pools[i])
+	}
+	return in
 }
 
 func decode(rendered *mcfgv1.MachineConfig) (*config.Config, error) {
 	if rendered == nil {
 		return &config.Config{}, nil
 	}
+	if why := protocol.Undecodable(rendered); why != "" {
+		return nil, fmt.Errorf("MachineConfig %s: %s", rendered.Name, why)
+	}
 	return config.Decode(context.Background(), rendered, config.Sources{Opaque: true})
 }
 
-func (p *predictor) effect(from, to *mcfgv1.MachineConfig) (Effect, error) {
-	before, err := decode(from)
-	if err != nil {
-		return Effect{}, err
+func decodeBoth(from, to *mcfgv1.MachineConfig) (before, after *config.Config, err error) {
+	if before, err = decode(from); err == nil {
+		after, err = decode(to)
 	}
-	after, err := decode(to)
+	return before, after, err
+}
+
+func (p *predictor) effect(from, to *mcfgv1.MachineConfig) (Effect, error) {
+	before, after, err := decodeBoth(from, to)
 	if err != nil {
 		return Effect{}, err
 	}

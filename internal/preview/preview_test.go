@@ -9,7 +9,9 @@ import (
 	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/nodetend/nodetend/api/v1alpha1"
 	"github.com/nodetend/nodetend/internal/change"
 	"github.com/nodetend/nodetend/internal/corpus"
 	"github.com/nodetend/nodetend/internal/manifest"
@@ -93,6 +95,29 @@ func TestDeletionsAndKubeletConfigsArePreviewed(t *testing.T) {
 	removed := slices.ContainsFunc(plan.Changes, func(c change.Change) bool { return c.Op == change.Remove && c.Path == "/etc/motd" })
 	if !removed || plan.Nodes[0].Disruption != change.DisruptRestart {
 		t.Errorf("got %+v", plan.Effect)
+	}
+}
+
+func TestCustomPoolIsPreviewedUnderWorkersPolicy(t *testing.T) {
+	now := oneWorker(render.Options{}, protocol.PoolFinalizer)
+	now.Pools[0].Name, now.Pools[0].Spec.MaxUnavailable = "infra", new(intstr.FromInt(0))
+	now.Policies = []v1alpha1.PoolPolicy{{ObjectMeta: metav1.ObjectMeta{Name: "worker"}, Spec: v1alpha1.PoolPolicySpec{ObserveOnly: true}}}
+	result, err := Of(now, now, "infra")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, part := range []string{"follows worker's", "observe-only", "nodetend pause"} {
+		if notes := strings.Join(result.Pools[0].Notes, "\n"); !strings.Contains(notes, part) {
+			t.Errorf("%q is not in:\n%s", part, notes)
+		}
+	}
+}
+
+func TestUndecodableMachineConfigIsNotPreviewedAsEmpty(t *testing.T) {
+	now := oneWorker(render.Options{}, protocol.PoolFinalizer)
+	now.Configs[0].Spec, now.Configs[0].Annotations = mcfgv1.MachineConfigSpec{}, map[string]string{protocol.UndecodableKey: "spec.fips is yes"}
+	if result, err := Of(now, now, ""); err != nil || len(result.Pools) > 0 || !strings.Contains(result.Problems.Summary(), "MachineConfig 00-base") {
+		t.Errorf("got %+v, %v", result, err)
 	}
 }
 

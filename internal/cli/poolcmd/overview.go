@@ -16,6 +16,7 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/nodetend/nodetend/internal/hold"
 	"github.com/nodetend/nodetend/internal/protocol"
 	"github.com/nodetend/nodetend/internal/rollout"
 )
@@ -39,7 +40,7 @@ type controllerView struct {
 
 type poolView struct {
 	Name string `json:"name"`
-	// State is Updated, Updating, Blocked, Paused, Observing, Degraded or Halted.
+	// State is Updated, Updating, Blocked, Paused, Observing, Degraded, Halted or Held.
 	State        string     `json:"state"`
 	Target       string     `json:"target"`
 	Pinned       bool       `json:"pinned"`
@@ -47,6 +48,10 @@ type poolView struct {
 	UpdatedCount int32      `json:"updatedMachineCount"`
 	Problems     []string   `json:"problems"`
 	Nodes        []nodeView `json:"nodes"`
+	// Policy names the PoolPolicy that governs the pool, if one does.
+	Policy string `json:"policy,omitempty"`
+	// Held is the config that waits for a confirmation.
+	Held *hold.Hold `json:"held,omitempty"`
 }
 
 type nodeView struct {
@@ -120,6 +125,7 @@ func viewPool(step *rollout.PoolStep, clusterPaused bool) poolView {
 	view := poolView{
 		Name: step.Pool.Name, Target: step.Pool.Spec.Configuration.Name, Pinned: step.Pool.Annotations[protocol.PinnedConfigKey] != "",
 		MachineCount: step.Status.MachineCount, UpdatedCount: step.Status.UpdatedMachineCount, Problems: []string{}, Nodes: []nodeView{},
+		Policy: step.PolicyName, Held: hold.Standing(step.Pool),
 	}
 	holds := func(kind mcfgv1.MachineConfigPoolConditionType) bool {
 		return rollout.FindCondition(step.Status, kind).Status == corev1.ConditionTrue
@@ -127,7 +133,9 @@ func viewPool(step *rollout.PoolStep, clusterPaused bool) poolView {
 	switch {
 	case holds(rollout.Halted):
 		view.State = "Halted"
-	case holds(mcfgv1.MachineConfigPoolDegraded):
+	case view.Held != nil:
+		view.State = "Held"
+	case holds(mcfgv1.MachineConfigPoolDegraded), protocol.Undecodable(step.Pool) != "":
 		view.State = "Degraded"
 	case step.Policy.ObserveOnly:
 		view.State = "Observing"
@@ -141,11 +149,13 @@ func viewPool(step *rollout.PoolStep, clusterPaused bool) poolView {
 		view.State = "Updating"
 	}
 	for _, kind := range []mcfgv1.MachineConfigPoolConditionType{mcfgv1.MachineConfigPoolRenderDegraded, rollout.Halted} {
-		if holds(kind) {
-			view.Problems = append(view.Problems, string(kind)+": "+rollout.FindCondition(step.Status, kind).Message)
+		if c := rollout.FindCondition(step.Status, kind); c.Reason == hold.Reason && holds(kind) {
+			view.Problems = append(view.Problems, c.Message)
+		} else if holds(kind) {
+			view.Problems = append(view.Problems, string(kind)+": "+c.Message)
 		}
 	}
-	view.Problems = append(view.Problems, step.Faults...)
+	view.Problems = append(append(view.Problems, step.Faults...), step.Notes...)
 	for _, member := range step.Members {
 		view.Nodes = append(view.Nodes, viewNode(member))
 	}
@@ -155,8 +165,12 @@ func viewPool(step *rollout.PoolStep, clusterPaused bool) poolView {
 
 func viewNode(step *rollout.NodeStep) nodeView {
 	n := step.Node
+	waiting := step.Waiting
+	if own := step.Place.OwnLabel; own.Key != "" && waiting == "" {
+		waiting = "its own label " + own.Key + " does not change its pool; run: nodetend doctor"
+	}
 	return nodeView{
 		Name: n.Name, Phase: step.Phase, Current: n.Current, Desired: cmp.Or(n.Marks.Desired, n.Marks.Order.Observe),
-		Waiting: step.Waiting, Blocked: step.Blocked, Drift: n.Report.Drift,
+		Waiting: waiting, Blocked: step.Blocked, Drift: n.Report.Drift,
 	}
 }

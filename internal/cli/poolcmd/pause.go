@@ -4,21 +4,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
 	"github.com/spf13/cobra"
-	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/nodetend/nodetend/api/v1alpha1"
 	"github.com/nodetend/nodetend/internal/cli/kubeflags"
 	"github.com/nodetend/nodetend/internal/cli/verb"
-	"github.com/nodetend/nodetend/internal/protocol"
-	"github.com/nodetend/nodetend/internal/rollout"
+	"github.com/nodetend/nodetend/internal/doctor"
+	"github.com/nodetend/nodetend/internal/hold"
 )
 
 // outcome is what a verb did to one pool, or to the cluster.
@@ -27,10 +26,27 @@ type outcome struct {
 	Name    string `json:"name"`
 	Changed bool   `json:"changed"`
 	Message string `json:"message"`
+	// Command does what the verb only offered.
+	Command string `json:"command,omitempty"`
+	// Held is the hold that was confirmed, or that still stands.
+	Held *hold.Hold `json:"held,omitempty"`
+}
+
+const poolKind = "MachineConfigPool"
+
+// offer adds a command, aimed at the same cluster.
+func (o *outcome) offer(lead string, cmd *cobra.Command, words ...string) {
+	for _, name := range []string{"kubeconfig", "context"} {
+		if flag := cmd.Flags().Lookup(name); flag.Changed {
+			words = append(words, "--"+name, flag.Value.String())
+		}
+	}
+	o.Command = doctor.Command(append([]string{"nodetend"}, words...)...)
+	o.Message += "\n" + lead + ": " + o.Command
 }
 
 func poolOutcome(pool *mcfgv1.MachineConfigPool, changed bool, message string) outcome {
-	return outcome{"MachineConfigPool", pool.Name, changed, "pool " + pool.Name + " " + message}
+	return outcome{Kind: poolKind, Name: pool.Name, Changed: changed, Message: "pool " + pool.Name + " " + message}
 }
 
 func printOutcomes(cmd *cobra.Command, asJSON bool, outcomes []outcome) error {
@@ -109,58 +125,6 @@ func pause(ctx context.Context, c client.Client, named, _ []mcfgv1.MachineConfig
 	return outcomes, nil
 }
 
-func resumeCommand() *cobra.Command {
-	return steer(&cobra.Command{
-		Use:   "resume [POOL...] [--all]",
-		Short: "Carry on after a pause, or try a config that failed again",
-		Long: `For each named pool, end its pause and its halt. With no pool named, end every halt and no pause.
-
---all ends the pause of the whole cluster. Pools that were paused or halted by themselves stay so.`,
-		Example: `  nodetend resume worker
-  nodetend resume --all`,
-	}, "end the pause of the whole cluster", resume)
-}
-
-func halted(pool *mcfgv1.MachineConfigPool) bool {
-	return rollout.FindCondition(pool.Status, rollout.Halted).Status == corev1.ConditionTrue
-}
-
-func resume(ctx context.Context, c client.Client, named, every []mcfgv1.MachineConfigPool, cluster bool) (outcomes []outcome, err error) {
-	if cluster {
-		done, err := pauseCluster(ctx, c, false)
-		if err != nil {
-			return nil, err
-		}
-		outcomes = append(outcomes, done)
-	}
-	pools := named
-	if len(named) == 0 {
-		pools = every
-	}
-	for _, pool := range pools {
-		unpause, retry := len(named) > 0 && pool.Spec.Paused, halted(&pool) && (len(named) > 0 || !cluster)
-		if err := patchPool(ctx, c, &pool, func(p *mcfgv1.MachineConfigPool) {
-			p.Spec.Paused = p.Spec.Paused && !unpause
-			if retry {
-				metav1.SetMetaDataAnnotation(&p.ObjectMeta, protocol.ResumeKey, time.Now().UTC().Format(time.RFC3339Nano))
-			}
-		}); err != nil {
-			return outcomes, err
-		}
-		switch {
-		case (pool.Spec.Paused && !unpause) || (halted(&pool) && !retry):
-			outcomes = append(outcomes, poolOutcome(&pool, retry, "is still stopped; run: nodetend resume "+pool.Name))
-		case retry:
-			outcomes = append(outcomes, poolOutcome(&pool, true, "will try "+pool.Spec.Configuration.Name+" again"))
-		case unpause:
-			outcomes = append(outcomes, poolOutcome(&pool, true, "is no longer paused"))
-		case !cluster:
-			outcomes = append(outcomes, poolOutcome(&pool, false, "was neither paused nor halted"))
-		}
-	}
-	return outcomes, nil
-}
-
 func patchPool(ctx context.Context, c client.Client, pool *mcfgv1.MachineConfigPool, edit func(*mcfgv1.MachineConfigPool)) error {
 	next := pool.DeepCopy()
 	edit(next)
@@ -176,10 +140,14 @@ func pauseCluster(ctx context.Context, c client.Client, paused bool) (outcome, e
 	if paused {
 		done.Message = "the cluster is paused; to go on, run: nodetend resume --all"
 	}
-	_, err := controllerutil.CreateOrPatch(ctx, c, policy, func() error {
-		done.Changed, policy.Spec.Paused = policy.Spec.Paused != paused, paused
-		return nil
-	})
+	// The patch names the field whatever was read, so it works on a policy that cannot be decoded too.
+	err := c.Get(ctx, client.ObjectKeyFromObject(policy), policy)
+	done.Changed, policy.Spec.Paused = policy.Spec.Paused != paused, paused
+	if apierrors.IsNotFound(err) {
+		err = c.Create(ctx, policy)
+	} else if err == nil {
+		err = c.Patch(ctx, policy, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec":{"paused":%t}}`, paused)))
+	}
 	if meta.IsNoMatchError(err) {
 		return done, errors.New("--all needs nodetend's controller, which this cluster lacks; name the pools instead")
 	} else if err != nil {

@@ -129,6 +129,9 @@ func printPreview(out io.Writer, result *preview.Preview) {
 			fmt.Fprintln(out, "Then:")
 			hostcmd.PrintActions(out, pool.Actions)
 		}
+		if held := pool.Held; held != nil {
+			fmt.Fprintf(out, "Held: no node would get it until 'nodetend resume %s' confirms it, because %s.\n%s\n", pool.Name, held.Why(), losses(held))
+		}
 		for _, note := range pool.Notes {
 			fmt.Fprintf(out, "Note: %s\n", printable.Line(note))
 		}

@@ -54,6 +54,14 @@ func findPool(pools []mcfgv1.MachineConfigPool, name string) (*mcfgv1.MachineCon
 	return nil, fmt.Errorf("there is no pool %q; the cluster has: %s", name, strings.Join(names, ", "))
 }
 
+// decodable refuses a pool whose spec and status are unknown.
+func decodable(pool *mcfgv1.MachineConfigPool) error {
+	if why := protocol.Undecodable(pool); why != "" {
+		return fmt.Errorf("%s %s: %s", poolKind, pool.Name, why)
+	}
+	return nil
+}
+
 // readCluster reads what the controller decides on.
 func readCluster(ctx context.Context, reader client.Reader) (rollout.Cluster, error) {
 	pools, err := readPools(ctx, reader)
@@ -72,7 +80,8 @@ func readCluster(ctx context.Context, reader client.Reader) (rollout.Cluster, er
 	); err != nil {
 		return rollout.Cluster{}, fmt.Errorf("read the cluster: %w", err)
 	}
-	cluster := rollout.Cluster{Pools: pools, Policies: policies.Items, Limits: limits.Spec, Now: time.Now(), OpenShift: rollout.Foreign(pools)}
+	cluster := rollout.Cluster{Pools: pools, Policies: policies.Items, Now: time.Now(), OpenShift: rollout.Foreign(pools)}
+	cluster.SetLimits(&limits)
 	for i := range nodes.Items {
 		cluster.Nodes = append(cluster.Nodes, rollout.ReadNode(&nodes.Items[i]))
 	}
@@ -92,6 +101,9 @@ func readConfigs(ctx context.Context, reader client.Reader) (preview.Cluster, er
 	var configuration operatorv1.MachineConfiguration
 	if err := optional(reader.Get(ctx, client.ObjectKey{Name: protocol.MachineConfigurationName}, &configuration)); err != nil {
 		return preview.Cluster{}, fmt.Errorf("read the disruption policy: %w", err)
+	}
+	if why := protocol.Undecodable(&configuration); why != "" {
+		return preview.Cluster{}, fmt.Errorf("MachineConfiguration %s: %s", configuration.Name, why)
 	}
 	return preview.Cluster{
 		Cluster: cluster, Configs: in.MachineConfigs, Kubelet: in.Kubelet, Runtime: in.Runtime, Disruption: configuration.Spec.NodeDisruptionPolicy,

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -14,6 +15,7 @@ import (
 
 	"github.com/nodetend/nodetend/internal/cli/hostcmd"
 	"github.com/nodetend/nodetend/internal/cli/kubeflags"
+	"github.com/nodetend/nodetend/internal/poolpolicy"
 	"github.com/nodetend/nodetend/internal/protocol"
 	"github.com/nodetend/nodetend/internal/render"
 	"github.com/nodetend/nodetend/internal/rollout"
@@ -27,19 +29,28 @@ func rollbackCommand() *cobra.Command {
 
 With --pool, pin that pool of a cluster to a rendered config that it has retained. Nodes move under the pool's
 budget. The default is the last config that all its nodes in service ran before the present target. While a pool is pinned,
-changes to its MachineConfigs are rendered but not rolled out; --unpin ends that.`
+changes to its MachineConfigs are rendered but not rolled out; --unpin ends that. Going back does not wait for a
+maintenance window, unless --in-window asks it to.
+
+Other pools that have the same change, as custom pools have the workers', are named. On a terminal you are asked whether to
+take them back too; --with-others does so unasked.`
 	cmd.Example += `
   nodetend rollback --pool worker
   nodetend rollback --pool worker --unpin`
 	kube, flags := kubeflags.Add(cmd), cmd.Flags()
-	name := flags.String("pool", "", "roll this pool of a cluster back, and not this host")
-	to := flags.String("to", "", "with --pool: the rendered config to go back to")
-	unpin := flags.Bool("unpin", false, "with --pool: follow the MachineConfigs again")
-	cmd.MarkFlagsMutuallyExclusive("to", "unpin")
+	var r rollback
+	flags.StringVar(&r.pool, "pool", "", "roll this pool of a cluster back, and not this host")
+	flags.StringVar(&r.to, "to", "", "with --pool: the rendered config to go back to")
+	flags.BoolVar(&r.unpin, "unpin", false, "with --pool: follow the MachineConfigs again")
+	flags.BoolVar(&r.inWindow, "in-window", false, "with --pool: restart and reboot only in the pool's maintenance windows")
+	flags.BoolVar(&r.withOthers, "with-others", false, "with --pool: also take back the other pools that have the same change")
+	for _, name := range []string{"to", "in-window", "with-others"} {
+		cmd.MarkFlagsMutuallyExclusive(name, "unpin")
+	}
 	onHost := cmd.RunE
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if !flags.Changed("pool") {
-			if err := refuseFlags(cmd, "needs --pool", "to", "unpin", "kubeconfig", "context"); err != nil {
+			if err := refuseFlags(cmd, "needs --pool", "to", "unpin", "in-window", "with-others", "kubeconfig", "context"); err != nil {
 				return err
 			}
 			return onHost(cmd, args)
@@ -54,11 +65,11 @@ changes to its MachineConfigs are rendered but not rolled out; --unpin ends that
 		if err != nil {
 			return err
 		}
-		done, err := pin(cmd.Context(), c, *name, *to, *unpin)
-		if err != nil {
+		outcomes, err := r.run(cmd, c)
+		if len(outcomes) == 0 {
 			return err
 		}
-		return printOutcomes(cmd, format.JSON(), []outcome{done})
+		return errors.Join(printOutcomes(cmd, format.JSON(), outcomes), err)
 	}
 	return cmd
 }
@@ -71,30 +82,76 @@ func refuseFlags(cmd *cobra.Command, why string, names ...string) error {
 	return nil
 }
 
-func pin(ctx context.Context, c client.Client, name, to string, unpin bool) (outcome, error) {
-	pools, err := readPools(ctx, c)
+// rollback is the verb's form for a pool.
+type rollback struct {
+	pool, to                    string
+	unpin, inWindow, withOthers bool
+}
+
+// run pins the named pool before it looks at the others, since that is what cannot wait.
+func (r *rollback) run(cmd *cobra.Command, c client.Client) ([]outcome, error) {
+	pools, err := readPools(cmd.Context(), c)
 	if err != nil {
-		return outcome{}, err
+		return nil, err
 	}
-	pool, err := findPool(pools, name)
+	pool, err := findPool(pools, r.pool)
 	if err != nil {
-		return outcome{}, err
+		return nil, err
 	}
 	if rollout.Foreign(pools) {
-		return outcome{}, errors.New("another operator runs this cluster's pools, and would ignore the pin; revert the MachineConfigs instead")
+		return nil, errors.New("another operator runs this cluster's pools, and would ignore the pin; revert the MachineConfigs instead")
 	}
-	before, message := pool.Annotations[protocol.PinnedConfigKey], "follows its MachineConfigs"
-	if !unpin {
-		if to, err = chooseRetained(ctx, c, pool, to); err != nil {
-			return outcome{}, err
+	if err := decodable(pool); err != nil {
+		return nil, err
+	}
+	to := ""
+	if !r.unpin {
+		if to, err = chooseRetained(cmd.Context(), c, pool, r.to); err != nil {
+			return nil, err
 		}
-		message = fmt.Sprintf("is pinned to %s; once its MachineConfigs are mended, run: nodetend rollback --pool %s --unpin", to, name)
+	}
+	done, err := r.pin(cmd.Context(), c, pool, to)
+	if err != nil {
+		return nil, err
+	}
+	if r.unpin {
+		done.Message += stillPinned(pools, pool.Name)
+		return []outcome{done}, nil
+	}
+	others, err := r.takeOthersBack(cmd, c, pool, to)
+	return append([]outcome{done}, others...), err
+}
+
+// pin pins a pool to a config or, given none, unpins it.
+func (r *rollback) pin(ctx context.Context, c client.Client, pool *mcfgv1.MachineConfigPool, to string) (outcome, error) {
+	next, message := pool.DeepCopy(), "follows its MachineConfigs"
+	protocol.Annotate(&next.ObjectMeta, protocol.PinnedConfigKey, to)
+	delete(next.Annotations, protocol.RollbackInWindowKey)
+	if r.inWindow {
+		protocol.Annotate(&next.ObjectMeta, protocol.RollbackInWindowKey, "true")
+	}
+	if to != "" {
+		message = fmt.Sprintf("is pinned to %s; once its MachineConfigs are mended, run: nodetend rollback --pool %s --unpin", to, pool.Name)
+		// The policy only adds to the message, so one that cannot be read does not stop the way back.
+		if policy, _ := poolpolicy.Get(ctx, c, pool.Name); len(policy.Rollout.Windows) > 0 {
+			message += "\n" + windowNote(next, to)
+		}
 	}
 	if pool.Spec.Paused {
-		message += "\nit is paused, so no node moves until: nodetend resume " + name
+		message += "\nit is paused, so no node moves until: nodetend resume " + pool.Name
 	}
-	err = patchPool(ctx, c, pool, func(p *mcfgv1.MachineConfigPool) { protocol.Annotate(&p.ObjectMeta, protocol.PinnedConfigKey, to) })
-	return poolOutcome(pool, before != to, message), err
+	err := patchPool(ctx, c, pool, func(p *mcfgv1.MachineConfigPool) { p.Annotations = next.Annotations })
+	return poolOutcome(pool, !maps.Equal(pool.Annotations, next.Annotations), message), err
+}
+
+func windowNote(pinned *mcfgv1.MachineConfigPool, to string) string {
+	switch {
+	case rollout.WayBack(pinned, to):
+		return "it does not wait for its maintenance window; with --in-window it would"
+	case pinned.Annotations[protocol.RollbackInWindowKey] != "":
+		return "restarts and reboots wait for its maintenance window"
+	}
+	return "it is not known to have run that config, so restarts and reboots wait for its maintenance window"
 }
 
 // chooseRetained checks the config that was asked for, or finds the last good one. Asking twice gives the same.

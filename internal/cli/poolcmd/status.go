@@ -73,6 +73,9 @@ func (o overview) print(out io.Writer) {
 		if pool.Pinned {
 			target += " (pinned)"
 		}
+		if pool.Policy != "" && pool.Policy != pool.Name {
+			target += ", following PoolPolicy " + pool.Policy
+		}
 		fmt.Fprintf(out, "%s: %s, %d/%d nodes on %s\n", pool.Name, pool.State, pool.UpdatedCount, pool.MachineCount, printable.Line(target))
 		for _, problem := range pool.Problems {
 			fmt.Fprintf(out, "  ! %s\n", printable.Line(problem))

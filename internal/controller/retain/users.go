@@ -22,7 +22,7 @@ const mostNamed = 5
 
 func configsOf(object client.Object) []string {
 	node := protocol.ReadNode(object.GetAnnotations())
-	names := []string{node.Current, node.Desired, node.Order.Observe}
+	names := []string{node.Current, node.Desired, node.Order.Observe, node.Order.Previous}
 	slices.Sort(names)
 	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
 }
