@@ -1,6 +1,7 @@
 package install_test
 
 import (
+	"context"
 	"fmt"
 	"testing"
 
@@ -96,6 +97,56 @@ func TestAnAgentMayDoItsWorkAndNoMore(t *testing.T) {
 	for what, err := range attempts {
 		if err := forbidden(err); err != nil {
 			t.Errorf("an agent tries to %s: %v", what, err)
+		}
+	}
+}
+
+func TestKubeletMayMaintainItsLabelsButNotHideThatItDid(t *testing.T) {
+	installed(t, "--no-workloads")
+	const zone = corev1.LabelTopologyZone
+	ctx, kubelet := t.Context(), cluster.Node(t, "zoned").Client
+	create(t, &mcfgv1.MachineConfigPool{ObjectMeta: named("vault"), Spec: mcfgv1.MachineConfigPoolSpec{
+		NodeSelector: &metav1.LabelSelector{MatchLabels: map[string]string{zone: "b"}},
+	}})
+	node := func() *corev1.Node { return &corev1.Node{ObjectMeta: named("zoned")} }
+	label := func(value string) client.Patch {
+		return merge(fmt.Sprintf(`{"metadata":{"labels":{%q:%s}}}`, zone, value))
+	}
+	registered := node()
+	registered.Labels = map[string]string{zone: "a", corev1.LabelOSStable: "linux"}
+	if err := kubelet.Create(ctx, registered); err != nil {
+		t.Fatal("a kubelet cannot register:", err)
+	}
+	t.Cleanup(func() { _ = cluster.Client.Delete(context.Background(), node()) })
+	testcluster.Eventually(t, "the policy comes into force", func() error {
+		if err := kubelet.Patch(ctx, node(), label(`"b"`), client.DryRunAll); !apierrors.IsForbidden(err) {
+			return fmt.Errorf("a write that would pass for an administrator's gave %v", err)
+		}
+		return nil
+	})
+
+	for _, write := range []struct {
+		what string
+		err  error
+	}{
+		{"reconcile its zone", kubelet.Status().Patch(ctx, node(), label(`"b"`))},
+		{"post its status", kubelet.Status().Patch(ctx, node(), merge(`{"status":{"conditions":[{"type":"Ready","status":"True"}]}}`))},
+		{"change its zone again", kubelet.Status().Patch(ctx, node(), label(`"c"`))},
+		{"write its report", kubelet.Patch(ctx, node(), merge(fmt.Sprintf(`{"metadata":{"annotations":{%q:"{}"}}}`, protocol.ReportKey)))},
+	} {
+		if write.err != nil {
+			t.Errorf("a node cannot %s: %v", write.what, write.err)
+		}
+	}
+	for what, err := range map[string]error{
+		"clear its managedFields": kubelet.Patch(ctx, node(), merge(`{"metadata":{"managedFields":[{}]}}`)),
+		"remove its zone":         kubelet.Status().Patch(ctx, node(), label("null")),
+		"pass for Windows":        kubelet.Patch(ctx, node(), merge(`{"metadata":{"labels":{"kubernetes.io/os":"windows"}}}`)),
+		"give itself an owner":    kubelet.Patch(ctx, node(), merge(`{"metadata":{"ownerReferences":[{"apiVersion":"v1","kind":"Node","name":"x","uid":"1"}]}}`)),
+		"delete its Node":         kubelet.Delete(ctx, node()),
+	} {
+		if !apierrors.IsForbidden(err) {
+			t.Errorf("a node tries to %s: got %v, want Forbidden", what, err)
 		}
 	}
 }

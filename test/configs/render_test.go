@@ -1,8 +1,11 @@
 package configs
 
 import (
+	"bytes"
+	"encoding/base64"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"testing"
 
@@ -151,5 +154,23 @@ func TestContainerRuntimeConfigBecomesADropin(t *testing.T) {
 	testcluster.Eventually(t, "the status", func() error {
 		must(t, cluster.Client.Get(t.Context(), client.ObjectKeyFromObject(object), object))
 		return holds(fmt.Sprint(object.Status.Conditions), "Failure True", "at least 20")
+	})
+}
+
+func TestTargetLargerThanASecretComesBackFromItsBackup(t *testing.T) {
+	p := newPool(t, "backup")
+	noise := make([]byte, 1000<<10)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
+	p.write("noise", `{"path":"/opt/noise","contents":{"source":"data:;base64,`+base64.StdEncoding.EncodeToString(noise)+`"}}`)
+	name := p.awaitFile("/opt/noise", "", config.Sources{})
+	before := p.awaitUsers(name, "pool backup: target")
+	p.write("noise", `{"path":"opt/noise"}`)
+	p.awaitDegraded("backup-noise")
+	testcluster.Eventually(t, "deletion", func() error {
+		p.patch(named(name), `{"metadata":{"annotations":{"`+protocol.InUseKey+`":null}}}`)
+		return cluster.Client.Delete(t.Context(), named(name))
+	})
+	p.awaitConfig(name, func(mc *mcfgv1.MachineConfig) error {
+		return want(mc.UID != before.UID && bytes.Equal(mc.Spec.Config.Raw, before.Spec.Config.Raw), true)
 	})
 }

@@ -59,6 +59,20 @@ func TestOldConfigsAreCollectedButForTheLastUsed(t *testing.T) {
 	p.awaitUsers(names[2], "")
 }
 
+// It runs alone, since every other test's pool would follow that policy too.
+func TestCustomPoolKeepsAsManyConfigsAsWorker(t *testing.T) {
+	started.Do(func() { startControllers(t) })
+	p := addPool(t, "inherit")
+	policy := &v1alpha1.PoolPolicy{ObjectMeta: metav1.ObjectMeta{Name: "worker"}, Spec: v1alpha1.PoolPolicySpec{KeepConfigs: new(int32(1))}}
+	must(t, cluster.Client.Create(t.Context(), policy))
+	kept := p.setMotd("one")
+	p.awaitUsers(kept, "pool inherit: target")
+	p.setMotd("two")
+	p.awaitGone(named("rendered-inherit-" + emptyHash))
+	p.awaitUsers(kept, "")
+	must(t, cluster.Client.Delete(t.Context(), policy))
+}
+
 func TestDeletedPoolLeavesItsNodesTheirConfig(t *testing.T) {
 	p := newPool(t, "doomed")
 	name := p.setMotd("still-needed")
