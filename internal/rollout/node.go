@@ -60,7 +60,7 @@ func ReadNode(object *corev1.Node) *Node {
 		Reason:       said.Reason,
 		Report:       said.Report,
 		Reported:     said.Reported,
-		ControlPlane: membership.ControlPlane(object.Labels),
+		ControlPlane: ControlPlane(object),
 	}
 	record, draining := drain.Read(object)
 	n.Drain = record
@@ -76,6 +76,12 @@ func ReadNode(object *corev1.Node) *Node {
 	}
 	n.Unhealthy, n.ReadyChanged = protocol.Health(object)
 	return n
+}
+
+// ControlPlane reports whether a node counts as one of the control plane. A kubeadm node that registers again has
+// lost its role label, and only its pool still tells.
+func ControlPlane(object *corev1.Node) bool {
+	return membership.ControlPlane(object.Labels) || object.Annotations[protocol.PoolKey] == membership.Master
 }
 
 // Write puts the marks on a Node.

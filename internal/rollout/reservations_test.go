@@ -142,3 +142,12 @@ func TestReservationsFitAnAnnotationAndKeepTheControlPlanes(t *testing.T) {
 		t.Errorf("%d reservations in %d bytes", len(kept), len(text))
 	}
 }
+
+func TestAMemberOfMasterWithNoRoleLabelIsOfTheControlPlane(t *testing.T) {
+	w := newWorld(t).addPool("master", 3, 3, defaults)
+	w.target("master", "reboot")
+	watch, peak := w.most(cordoned)
+	if w.settle(watch); *peak != 1 {
+		t.Errorf("%d were down at once", *peak)
+	}
+}

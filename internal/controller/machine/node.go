@@ -12,9 +12,9 @@ import (
 	"github.com/nodetend/nodetend/internal/controller/nodelink"
 	"github.com/nodetend/nodetend/internal/drain"
 	"github.com/nodetend/nodetend/internal/machinestate"
-	"github.com/nodetend/nodetend/internal/membership"
 	"github.com/nodetend/nodetend/internal/poolpolicy"
 	"github.com/nodetend/nodetend/internal/protocol"
+	"github.com/nodetend/nodetend/internal/rollout"
 )
 
 const (
@@ -48,7 +48,7 @@ func (p *pass) link(ctx context.Context) error {
 	}
 	p.node, p.storedNode = node, node.DeepCopy()
 	p.met(machinestate.NodeLinked, "")
-	p.status.Record.ControlPlane = membership.ControlPlane(node.Labels)
+	p.status.Record.ControlPlane = rollout.ControlPlane(node)
 	_, readyChanged := protocol.Health(node)
 	if ref := machine.Status.NodeRef; ref == nil || ref.UID != node.UID {
 		machine.Status.NodeRef = &corev1.ObjectReference{Kind: "Node", Name: node.Name, UID: node.UID}

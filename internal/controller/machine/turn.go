@@ -15,7 +15,6 @@ import (
 
 	"github.com/nodetend/nodetend/api/v1alpha1"
 	"github.com/nodetend/nodetend/internal/controller/crds"
-	"github.com/nodetend/nodetend/internal/membership"
 	"github.com/nodetend/nodetend/internal/poolpolicy"
 	"github.com/nodetend/nodetend/internal/protocol"
 	"github.com/nodetend/nodetend/internal/rollout"
@@ -93,7 +92,7 @@ func (p *pass) controlPlaneRefuses(ctx context.Context, cluster rollout.Cluster)
 	}
 	cluster.Pools, cluster.Policies, cluster.Now = pools.Items, policies.Items, time.Now()
 	for i := range nodes.Items {
-		if membership.ControlPlane(nodes.Items[i].Labels) {
+		if rollout.ControlPlane(&nodes.Items[i]) {
 			cluster.Nodes = append(cluster.Nodes, rollout.ReadNode(&nodes.Items[i]))
 		}
 	}

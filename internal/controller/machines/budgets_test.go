@@ -9,7 +9,9 @@ import (
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -70,7 +72,7 @@ func (w *world) dropReservations() {
 	testcluster.Eventually(w, "the master pool is empty", func() error {
 		pool := &mcfgv1.MachineConfigPool{}
 		must(w.T, cluster.Client.Get(context.Background(), client.ObjectKey{Name: "master"}, pool))
-		if pool.Annotations["nodetend.io/reservations"] == "" && pool.Status.MachineCount == 0 {
+		if pool.Annotations[protocol.ReservationsKey] == "" && pool.Status.MachineCount == 0 {
 			return nil
 		}
 		return errors.Join(errors.New("not yet"), cluster.Client.Patch(context.Background(), pool, merge(`{"metadata":{"annotations":{"nodetend.io/reservations":null}}}`)))
@@ -99,8 +101,10 @@ func TestANotReadyControlPlaneMachineWaitsWhileItsEtcdMayBeNeeded(t *testing.T) 
 	w.gone(machines[0])
 	sites[1].SetReady(corev1.ConditionTrue)
 	w.delete(machines[2])
-	w.waitsFor(machines[2], "another control-plane node is down: "+sites[0].Node+" (deleted")
+	w.waitsFor(machines[2], sites[0].Node+" (deleted while it was down")
 	w.hasServers(2)
+	w.mustOc("annotate", "mcp", "master", protocol.ReservationsKey+"-")
+	w.gone(machines[2])
 }
 
 func TestTheOnlyDeadControlPlaneMachineIsReplaceable(t *testing.T) {
@@ -124,7 +128,9 @@ func TestAControlPlaneMachineWhoseNodeWasDeletedKeepsToTheLimit(t *testing.T) {
 	sites[1].SetReady(corev1.ConditionTrue)
 	w.gone(machines[0])
 	w.delete(machines[2])
-	w.waitsFor(machines[2], "another control-plane node is down: "+sites[0].Node+" (deleted")
+	w.waitsFor(machines[2], sites[0].Node+" (deleted while it was down")
+	w.mustOc("annotate", "mcp", "master", protocol.ReservationsKey+"-")
+	w.gone(machines[2])
 }
 
 func TestADrainedControlPlaneMachineStaysIfAnotherHasFailedSince(t *testing.T) {
@@ -203,7 +209,7 @@ func TestAPauseHoldsAScaleDown(t *testing.T) {
 	edit(w, set, func(s *machinev1.MachineSet) { s.Spec.Replicas = new(int32(1)) })
 	testcluster.Eventually(t, "the set says why it waits", func() error {
 		must(t, cluster.Client.Get(t.Context(), client.ObjectKeyFromObject(set), set))
-		if set.Status.Replicas < 2 {
+		if set.Status.ObservedGeneration == set.Generation && set.Status.Replicas < 2 {
 			t.Fatal("a Machine was deleted")
 		}
 		if said := fmt.Sprint(set.Status.Conditions); !strings.Contains(said, "the cluster is paused") {
@@ -241,4 +247,22 @@ func TestARemovalRequestDoesNotOutliveItsMachine(t *testing.T) {
 	})
 	w.delete(machines[1])
 	w.gone(machines[1])
+}
+
+// The CRD's deletion cannot be undone, so this test has a cluster of its own.
+func TestDeletingTheMachineCRDDeletesNoInstance(t *testing.T) {
+	startControllers(t) // The pools controller is started once, and must be on the shared cluster.
+	stopControllers()
+	shared := cluster
+	cluster = testcluster.New(t, testcluster.Options{})
+	t.Cleanup(func() { stopControllers(); cluster = shared })
+	w := byItself(t)
+	machine := w.machine(nil)
+	w.phase(machine, machinev1.PhaseProvisioned)
+	must(t, cluster.Client.DeleteAllOf(t.Context(), &admissionv1.ValidatingAdmissionPolicyBinding{}))
+	testcluster.Eventually(t, "the CRD is deleted", func() error {
+		return cluster.Client.Delete(t.Context(), &apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: "machines.machine.openshift.io"}})
+	})
+	w.waitsFor(machine, "the CRD machines.machine.openshift.io was deleted")
+	w.hasServers(1)
 }
