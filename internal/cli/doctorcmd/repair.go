@@ -1,14 +1,12 @@
 package doctorcmd
 
 import (
-	"bufio"
 	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -150,7 +148,7 @@ func (f *repairFlags) carryOut(cmd *cobra.Command, w io.Writer, plan *repair.Pla
 	if err != nil {
 		return err
 	}
-	if !f.yes && !confirm(cmd, "Carry this out on "+config.Host+"?") {
+	if !f.yes && !verb.Ask(cmd, "Carry this out on "+config.Host+"?") {
 		return errors.New("not confirmed, so nothing was changed; answer y, or pass --yes")
 	}
 	c, err := f.kube.Client()
@@ -165,20 +163,4 @@ func (f *repairFlags) carryOut(cmd *cobra.Command, w io.Writer, plan *repair.Pla
 		fmt.Fprintln(w, "To undo:", doctor.Command(append([]string{"nodetend", "repair", "--undo", folder}, clusterFlags(cmd)...)...))
 	}
 	return plan.Apply(cmd.Context(), c, func(step repair.Step) { fmt.Fprintln(w, "Done:", doctor.Plain(step.String())) })
-}
-
-// confirm takes an interrupt, or the end of the input, for a no.
-func confirm(cmd *cobra.Command, question string) bool {
-	cmd.PrintErr(question + " [y/N] ")
-	answer := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n')
-		answer <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case <-cmd.Context().Done():
-		return false
-	case line := <-answer:
-		return line == "y" || line == "yes"
-	}
 }
