@@ -23,12 +23,11 @@ type driftRecord struct {
 func (a *Agent) noteDrift(status drift.Status) {
 	a.drift.mu.Lock()
 	defer a.drift.mu.Unlock()
-	var found []host.Drift
-	for _, d := range status.Standing {
-		if !slices.ContainsFunc(a.drift.status.Standing, func(old host.Drift) bool { return old.Path == d.Path && old.Kind == d.Kind }) {
-			found = append(found, d)
-		}
+	known := map[host.Drift]bool{}
+	for _, d := range a.drift.status.Standing {
+		known[host.Drift{Path: d.Path, Kind: d.Kind}] = true
 	}
+	found := slices.DeleteFunc(slices.Clone(status.Standing), func(d host.Drift) bool { return known[host.Drift{Path: d.Path, Kind: d.Kind}] })
 	if len(found) > 0 {
 		a.event(true, "ConfigDriftDetected", "Not repaired: "+listDrift(found))
 	}
@@ -36,9 +35,21 @@ func (a *Agent) noteDrift(status drift.Status) {
 		a.drift.repaired = "Repaired " + listDrift(status.Repaired)
 		a.event(true, "ConfigDriftDetected", a.drift.repaired+"; what was displaced is in the host's quarantine")
 	}
+	a.announceDropped(status.Dropped)
 	a.metrics.showDrift(found, status, a.Clock.Now())
 	a.drift.status = status
 	a.wake()
+}
+
+func (a *Agent) announceDropped(dropped []host.Quarantined) {
+	var entries []string
+	for _, q := range dropped {
+		entries = append(entries, fmt.Sprintf("%d (%s)", q.ID, q.Path))
+	}
+	if len(entries) > 0 {
+		a.Log.Warn("the quarantine dropped entries to make room", "entries", entries)
+		a.event(true, "QuarantineTrimmed", "The host's quarantine made room by dropping the entries "+protocol.FirstFew(entries, 5, ", "))
+	}
 }
 
 func (r *driftRecord) read() (drift.Status, string) {

@@ -127,7 +127,7 @@ func directoryChange(d config.Directory) Change {
 }
 
 func directoryDetail(a, b config.Directory) string {
-	return differing(aspect{"mode", a.Mode == b.Mode}, owner(a.Node, b.Node))
+	return differing(aspect{"mode", a.Mode == b.Mode && a.KeepMode == b.KeepMode}, owner(a.Node, b.Node))
 }
 
 func linkChange(l config.Link) Change { return Change{Kind: Link, Path: l.Path, Origin: l.Origin} }

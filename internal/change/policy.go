@@ -20,7 +20,14 @@ type Policy struct {
 	sshKey rule
 	// mention orders the units that the owner's entries name, as those entries do.
 	mention map[string]int
+	own     operatorv1.NodeDisruptionPolicyConfig
 }
+
+// Own is the owner's entries, from which NewPolicy makes the policy again.
+func (p Policy) Own() operatorv1.NodeDisruptionPolicyConfig { return p.own }
+
+// IsZero tells the zero Policy from one that was made.
+func (p Policy) IsZero() bool { return p.files == nil }
 
 // rule is one entry of a policy. One without actions means that the write is enough.
 type rule struct {
@@ -83,6 +90,7 @@ func (p Policy) under(own operatorv1.NodeDisruptionPolicyConfig) (Policy, error)
 	if err := errors.Join(errs...); err != nil {
 		return Policy{}, err
 	}
+	p.own = own
 	return p, nil
 }
 

@@ -29,7 +29,7 @@ type Node struct {
 }
 
 // Account names a user or a group. The ID outranks the name, and the zero value is root,
-// or the original's owner for a file that is OnOriginal.
+// or whoever has an existing directory or a file that is OnOriginal.
 type Account struct {
 	ID   *int
 	Name string
@@ -41,8 +41,9 @@ type File struct {
 	Mode fs.FileMode
 	// Contents are the decoded bytes.
 	Contents []byte
-	// OnOriginal is set for a file that has fragments to append and no contents of its own:
-	// Append then goes on top of what the host had before nodetend.
+	// EmptySource says that the source is the empty string, which is more often a slip than a wish for an empty file.
+	EmptySource bool
+	// OnOriginal is set for a file that has no contents of its own. They stay the host's, and Append is added to them.
 	OnOriginal bool
 	// KeepMode is set with OnOriginal where the config gives no mode: Mode then counts only if there is no original.
 	KeepMode bool
@@ -56,6 +57,8 @@ type File struct {
 type Directory struct {
 	Node
 	Mode fs.FileMode
+	// KeepMode is set where the config gives no mode: Mode then counts only for a new directory.
+	KeepMode bool
 }
 
 // Link is a symbolic or a hard link.

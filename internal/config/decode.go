@@ -44,7 +44,7 @@ func DecodeParsed(ctx context.Context, rendered *mcfgv1.MachineConfig, in *types
 		d.out.Files = append(d.out.Files, file)
 	}
 	for _, directory := range in.Storage.Directories {
-		d.out.Directories = append(d.out.Directories, Directory{d.node(directory.Node), fileMode(ptr.Deref(directory.Mode, 0o755))})
+		d.out.Directories = append(d.out.Directories, Directory{d.node(directory.Node), fileMode(ptr.Deref(directory.Mode, 0o755)), directory.Mode == nil})
 	}
 	for _, link := range in.Storage.Links {
 		d.out.Links = append(d.out.Links, Link{d.node(link.Node), ptr.Deref(link.Target, ""), ptr.Deref(link.Hard, false)})
@@ -74,7 +74,8 @@ func (d *decoder) node(n types.Node) Node {
 }
 
 func (d *decoder) file(ctx context.Context, in *types.File) (File, error) {
-	file := File{Node: d.node(in.Node), Mode: fileMode(ptr.Deref(in.Mode, 0o644)), OnOriginal: in.Contents.Source == nil && len(in.Append) > 0}
+	file := File{Node: d.node(in.Node), Mode: fileMode(ptr.Deref(in.Mode, 0o644)), OnOriginal: ignition.KeepsContents(in)}
+	file.EmptySource = !file.OnOriginal && *in.Contents.Source == ""
 	file.KeepMode = file.OnOriginal && in.Mode == nil
 	for i, resource := range append([]types.Resource{in.Contents}, in.Append...) {
 		contents, err := d.contents(ctx, resource)

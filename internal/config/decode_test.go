@@ -41,7 +41,8 @@ func oneFile(t *testing.T, contents string, sources Sources) (File, error) {
 func TestEverythingIsDecoded(t *testing.T) {
 	mc := rendered("3.4.0", `"kernelArguments":{"shouldExist":["d"]},"storage":{"disks":[{"device":"/dev/x"}],"files":[
 			{"path":"/a","user":{"name":"ops"},"group":{"id":0},"contents":{"compression":"gzip","source":"data:;base64,H4sIAAAAAAAAA6sAAIMW3IwBAAAA"},"append":[{"source":"data:,1+"},{"source":"data:,%32"}]},
-			{"path":"/b","mode":0,"overwrite":true,"append":[{"source":"data:,more"}]},{"path":"/c","overwrite":true}],
+			{"path":"/b","mode":0,"overwrite":true,"append":[{"source":"data:,more"}]},{"path":"/c","overwrite":true},
+			{"path":"/slip","overwrite":true,"contents":{"source":""}},{"path":"/kept","mode":384,"overwrite":false,"contents":{"source":""}}],
 			"directories":[{"path":"/d","mode":1023},{"path":"/e"}],"links":[{"path":"/l","target":"a","hard":true}]},
 		"systemd":{"units":[{"name":"u.service","enabled":false,"dropins":[{"name":"d.conf","contents":"[Unit]"}]}]},
 		"passwd":{"users":[{"name":"core","sshAuthorizedKeys":["k1\r\nk2 me\n"],"groups":["wheel"]},{"name":"old","shouldExist":false}],"groups":[{"name":"g","gid":9}]}`)
@@ -58,9 +59,11 @@ func TestEverythingIsDecoded(t *testing.T) {
 		Files: []File{
 			{Node: Node{Path: "/a", User: Account{Name: "ops"}, Group: Account{ID: new(0)}, Origin: "50-a"}, Mode: 0o644, Contents: []byte("x"), Append: []byte("1+2")},
 			{Node: Node{Path: "/b"}, OnOriginal: true, Append: []byte("more")},
-			{Node: Node{Path: "/c"}, Mode: 0o644},
+			{Node: Node{Path: "/c"}, Mode: 0o644, OnOriginal: true, KeepMode: true},
+			{Node: Node{Path: "/slip"}, Mode: 0o644, EmptySource: true},
+			{Node: Node{Path: "/kept"}, Mode: 0o600, OnOriginal: true},
 		},
-		Directories:     []Directory{{Node{Path: "/d"}, 0o777 | fs.ModeSticky}, {Node{Path: "/e"}, 0o755}},
+		Directories:     []Directory{{Node{Path: "/d"}, 0o777 | fs.ModeSticky, false}, {Node{Path: "/e"}, 0o755, true}},
 		Links:           []Link{{Node{Path: "/l"}, "a", true}},
 		Units:           []Unit{{Name: "u.service", Enabled: new(false), Dropins: []Dropin{{"d.conf", "[Unit]", "60-d"}}}},
 		Users:           []User{{Name: "core", SSHKeys: []string{"k1", "k2 me"}, Groups: []string{"wheel"}}},

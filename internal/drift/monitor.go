@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/clock"
 
 	"github.com/nodetend/nodetend/api/v1alpha1"
@@ -37,6 +38,7 @@ type Options struct {
 type Settings struct {
 	Mode   v1alpha1.DriftMode
 	Exempt []string
+	// Policy is, if zero, the one that the host keeps.
 	Policy change.Policy
 	// Allow is the worst that a repair's restarts may do unasked. Those above it stay in the host's State.Owed.
 	Allow change.Disruption
@@ -48,6 +50,8 @@ type Status struct {
 	Standing []host.Drift `json:"standing,omitempty"`
 	// Repaired is what was repaired since the last Status.
 	Repaired []host.Drift `json:"repaired,omitempty"`
+	// Dropped is what the quarantine gave up for those repairs.
+	Dropped []host.Quarantined `json:"dropped,omitempty"`
 	// Contested lists the paths that something keeps rewriting, and that are repaired ever more rarely.
 	Contested []string `json:"contested,omitempty"`
 	// NeedsReboot lists repaired paths that take effect only at the next boot.
@@ -120,7 +124,7 @@ func (m *Monitor) Run(ctx context.Context, notify func(Status)) error {
 		}
 		if status != nil && (r.told == nil || !reflect.DeepEqual(*status, *r.told)) {
 			notify(*status)
-			status.Repaired = nil
+			status.Repaired, status.Dropped = nil, nil
 			r.told = status
 		}
 	}
@@ -193,7 +197,7 @@ func (r *run) check(ctx context.Context, todo work) (*Status, error) {
 	}
 	settings, status := r.current(), &Status{}
 	if only == nil || len(only) > 0 {
-		status.Repaired, err = r.examine(ctx, settings, only)
+		err = r.examine(ctx, settings, only, status)
 	}
 	r.fights.forgive(truces)
 	status.Standing, status.Contested, status.NeedsReboot = r.standing, r.fights.contested(), r.state.NeedsReboot
@@ -227,8 +231,8 @@ func (r *run) rewatch(ctx context.Context) error {
 	return nil
 }
 
-// examine checks some paths, or all for nil, and brings the standing drift up to date.
-func (r *run) examine(ctx context.Context, settings Settings, only []string) (repaired []host.Drift, err error) {
+// examine checks some paths, or all for nil, brings the standing drift up to date, and puts its repairs in status.
+func (r *run) examine(ctx context.Context, settings Settings, only []string, status *Status) (err error) {
 	options := host.VerifyOptions{Exempt: settings.Exempt, Only: only}
 	var report *host.Report
 	repairing := settings.repairs() && !r.wasPaused
@@ -245,14 +249,16 @@ func (r *run) examine(ctx context.Context, settings Settings, only []string) (re
 	}
 	if errors.Is(err, host.ErrFresh) {
 		r.standing = nil
-		return nil, nil
+		return nil
 	} else if report == nil {
-		return nil, err
+		return err
 	}
-	standing := slices.DeleteFunc(slices.Clone(r.standing), func(d host.Drift) bool { return only == nil || slices.Contains(only, d.Path) })
+	status.Dropped = report.Dropped
+	checked := sets.New(only...)
+	standing := slices.DeleteFunc(slices.Clone(r.standing), func(d host.Drift) bool { return only == nil || checked.Has(d.Path) })
 	for _, d := range report.Drift {
 		if d.Repaired {
-			repaired = append(repaired, d)
+			status.Repaired = append(status.Repaired, d)
 		} else {
 			standing = append(standing, d)
 		}
@@ -266,10 +272,10 @@ func (r *run) examine(ctx context.Context, settings Settings, only []string) (re
 	if repairing {
 		r.fights.record(r.clock.Now(), report.Drift, err != nil)
 	}
-	if slices.ContainsFunc(repaired, func(d host.Drift) bool { return d.NeedsReboot }) {
+	if slices.ContainsFunc(status.Repaired, func(d host.Drift) bool { return d.NeedsReboot }) {
 		if state, err := r.host.State(); err == nil {
 			r.state.NeedsReboot = state.NeedsReboot
 		}
 	}
-	return repaired, err
+	return err
 }

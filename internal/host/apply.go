@@ -23,6 +23,8 @@ type update struct {
 	options  ApplyOptions
 	describe func(*planner)
 	note     string
+	// from is the generation that a rollback returns to.
+	from store.Generation
 }
 
 // Apply takes the host to a config. A *Refusal or a *NeedsGrant has changed nothing, and an *Undone has
@@ -51,7 +53,7 @@ func (s *session) update(ctx context.Context, u update) (*Result, error) {
 	err := persist(func() (err error) {
 		if p, err = s.planWithinGrant(ctx, u); err == nil {
 			result.Plan = p.Plan
-			err = p.commit(ctx, u.note, result)
+			err = p.commit(ctx, u, result)
 		}
 		return err
 	})
@@ -102,25 +104,28 @@ func document[T store.Document](p *planner, value T) string {
 }
 
 // commit writes the planned generation, unless the host has all of it already.
-func (p *planner) commit(ctx context.Context, note string, result *Result) error {
+func (p *planner) commit(ctx context.Context, u update, result *Result) error {
 	next := p.state
 	next.Ledger, next.Lost = document(p, p.nextLedger()), false
-	manifest := document(p, p.manifest)
+	generation := store.Generation{Name: p.Config, Manifest: document(p, p.manifest), Policy: p.holdPolicy(), Format: store.Format, Note: u.note}
+	if u.from.Number != 0 {
+		// What an outdated generation lacks comes from the one in place.
+		if generation.Format = u.from.Format; u.options.Policy.IsZero() && !u.from.Outdated() {
+			generation.Policy = u.from.Policy
+		}
+	}
 	// The rendered name is the only version. A config that was only read from other files must not
 	// become a generation, or rollback would lead to the same config.
 	isNew := next.Current == 0 || len(p.Changes) > 0 || p.options.Force ||
-		manifest != next.Generation(next.Current).Manifest && !p.onlyOriginsDiffer()
+		generation.Manifest != next.Generation(next.Current).Manifest && !p.onlyOriginsDiffer()
 	if isNew {
-		if err := p.addGeneration(&next, manifest, note); err != nil {
+		if err := p.addGeneration(&next, generation); err != nil {
 			return err
 		}
 	} else {
-		next.History = slices.Clone(next.History)
-		for i := range next.History {
-			if next.History[i].Number == next.Current {
-				next.History[i].Manifest = manifest
-			}
-		}
+		next.AmendCurrent(func(g *store.Generation) {
+			g.Manifest, g.Policy, g.Format = generation.Manifest, generation.Policy, generation.Format
+		})
 	}
 	p.oweForRepairs(&next)
 	if len(p.steps) == 0 && encode(next) == encode(p.state) {
@@ -145,6 +150,7 @@ func (p *planner) commit(ctx context.Context, note string, result *Result) error
 	if result.Quarantined, err = p.write(ctx, next, p.toKeep()); err != nil {
 		return err
 	}
+	result.Dropped = p.dropped
 	if p.collect(); p.system != nil {
 		if err := p.store.Reserve(); err != nil {
 			p.log.Warn("could not set room aside for a revert on a full disk", "error", err)
@@ -156,7 +162,7 @@ func (p *planner) commit(ctx context.Context, note string, result *Result) error
 func (p *planner) onlyOriginsDiffer() bool {
 	current, err := p.stored.CurrentManifest()
 	return err == nil && current.Name == p.manifest.Name &&
-		bytes.Equal(store.Encode(current.WithoutOrigins()), store.Encode(p.manifest.WithoutOrigins()))
+		(p.outdated || bytes.Equal(store.Encode(current.WithoutOrigins()), store.Encode(p.manifest.WithoutOrigins())))
 }
 
 func (p *planner) installRecovery(ctx context.Context, result *Result) error {
@@ -171,15 +177,12 @@ func (p *planner) installRecovery(ctx context.Context, result *Result) error {
 	return err
 }
 
-func (p *planner) addGeneration(next *store.State, manifest, note string) error {
+func (p *planner) addGeneration(next *store.State, generation store.Generation) error {
 	undo, err := p.wayBack(next)
 	if err != nil {
 		return err
 	}
-	generation := store.Generation{Number: 1, Name: p.Config, Time: p.now(), Manifest: manifest, Changes: len(p.Changes), Note: note}
-	if n := len(next.History); n > 0 {
-		generation.Number = next.History[n-1].Number + 1
-	}
+	generation.Number, generation.Time, generation.Changes = next.NextNumber(), p.now(), len(p.Changes)
 	next.History = slices.DeleteFunc(append(slices.Clone(next.History), generation), func(g store.Generation) bool {
 		return g.Number <= generation.Number-keptGenerations && g.Number != undo.Generation
 	})
@@ -225,53 +228,17 @@ func (p *planner) toKeep() map[string]string {
 	keep := map[string]string{}
 	known := map[string]bool{}
 	for _, original := range p.ledger.Originals {
-		known[original.Sum] = true
+		known[original.Sum] = known[original.Sum] || !original.Shared
 	}
 	for resolved, original := range p.owned {
-		if original.Sum != "" && !known[original.Sum] {
+		if original.Sum != "" && !original.Shared && !known[original.Sum] {
 			keep[original.Sum] = resolved
 		}
 	}
 	for resolved, s := range p.steps {
-		if !s.repair && s.back.Type == disk.File && s.back.Sum == s.Before.Sum {
+		if !s.repair && s.back.Sum != "" && s.back.Sum == s.Before.Sum {
 			keep[s.back.Sum] = resolved
 		}
 	}
 	return keep
-}
-
-// Reclaim records a config as the generation in place on a Fresh host that is known to have it, and
-// touches no file. Managed files are not taken for originals. On any other host it does nothing.
-func (h *Host) Reclaim(ctx context.Context, had *config.Config) error {
-	s, err := h.begin(ctx)
-	if err != nil {
-		return err
-	}
-	defer s.end()
-	if err := s.create(ctx); err != nil || s.state.Current != 0 {
-		return err
-	}
-	p := s.newPlanner(ApplyOptions{StateLost: true, SkipUnsupported: true})
-	if err := p.readRecords(); err != nil {
-		return err
-	}
-	p.compile(had)
-	for _, resolved := range p.order {
-		seen := observe(p.fs, resolved, p.placed[resolved])
-		p.own(resolved, p.placed[resolved], seen.Node)
-	}
-	if p.err != nil {
-		return p.err
-	} else if len(p.problems) > 0 {
-		return &Refusal{had.Name, p.problems}
-	}
-	next := s.state
-	generation := store.Generation{Number: 1, Name: had.Name, Time: s.now(), Manifest: document(p, p.manifest), Note: "found in place"}
-	if n := len(next.History); n > 0 {
-		generation.Number = next.History[n-1].Number + 1
-	}
-	next.History, next.Current, next.Lost = append(slices.Clone(next.History), generation), generation.Number, false
-	next.Ledger, next.Kernel = document(p, p.nextLedger()), p.reclaimedKernel()
-	_, err = p.write(ctx, next, nil)
-	return err
 }

@@ -259,14 +259,14 @@ func TestADamagedBlobIsNeverWrittenToTheHostAndApplyHealsIt(t *testing.T) {
 }
 
 func TestANewerFormatIsRefusedWithNothingWritten(t *testing.T) {
-	for name, contents := range map[string]string{"format": "2\n", "state.json": `{"format":2,"current":"of another type"}`} {
+	for name, contents := range map[string]string{"format": "3\n", "state.json": `{"format":3,"current":"of another type"}`} {
 		m := newMachine(t)
 		m.apply(files("a", "/etc/motd", "x"))
 		m.write(store.Home+"/"+name, contents)
 		equal(t, "writes", m.writes(func() {
 			_, err := m.Apply(ctx, files("b"), granted())
-			failsWith[error](t, err, "format 2")
-			failsWith[error](t, m.SetCluster(json.RawMessage(`{}`)), "format 2")
+			failsWith[error](t, err, "format 3")
+			failsWith[error](t, m.SetCluster(json.RawMessage(`{}`)), "format 3")
 		}), nil)
 	}
 }

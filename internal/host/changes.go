@@ -10,7 +10,7 @@ import (
 )
 
 var kinds = map[store.Role]change.Kind{
-	store.File: change.File, store.Directory: change.Directory, store.Symlink: change.Link, store.HardLink: change.Link,
+	store.File: change.File, store.Fragment: change.File, store.Directory: change.Directory, store.Symlink: change.Link, store.HardLink: change.Link,
 	store.UnitFile: change.Unit, store.Masked: change.Unit, store.Unmasked: change.Unit, store.Enabled: change.Unit, store.Disabled: change.Unit,
 	store.KeyBlock: change.Account, store.KeyFile: change.Account,
 }
@@ -35,10 +35,17 @@ func (p *planner) report(item store.Item, s *step, aspects []disk.Aspect, wasSec
 		p.Hidden[c.Path] = "it comes from a Secret"
 	case private(s.Before) || private(s.After):
 		p.Hidden[c.Path] = "it is not world-readable"
+	default:
+		if dir, closed := p.closedAbove(s.Path); closed {
+			p.Hidden[c.Path] = "it is not world-readable: " + dir + " is closed to other users"
+		}
+	}
+	if s.Before.Type != disk.File && s.After.Type != disk.File || s.AttributesOnly {
+		delete(p.Hidden, c.Path)
 	}
 	if max(s.Before.Size, s.After.Size) > maxCompared {
 		p.Hidden[c.Path] = "it is too large"
-	} else {
+	} else if !s.AttributesOnly {
 		if s.Before.Type == disk.File {
 			c.Before, _ = readLimited(p.fs, s.Path)
 		}
@@ -67,6 +74,8 @@ func detail(item store.Item, s *step, aspects []disk.Aspect, wanted bool) string
 		}
 	}
 	switch {
+	case !wanted && s.After.Type != disk.Absent && item.FragmentSum() != "":
+		words = append(words, "the fragment goes")
 	case !wanted && s.After.Type != disk.Absent:
 		words = append(words, "the original comes back")
 	case !wanted || s.Before.Type == disk.Absent || s.After.Type == disk.Absent:

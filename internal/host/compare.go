@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/nodetend/nodetend/internal/change"
-	"github.com/nodetend/nodetend/internal/host/accounts"
 	"github.com/nodetend/nodetend/internal/host/disk"
 	"github.com/nodetend/nodetend/internal/host/journal"
 	"github.com/nodetend/nodetend/internal/host/store"
@@ -16,6 +15,7 @@ const (
 	reasonDrift    = "drift"
 	reasonLost     = "found after the state was lost"
 	reasonReplaced = "replaced from quarantine"
+	reasonUpgraded = "the original before a package's upgrade"
 )
 
 // compare finds the steps from the disk to the manifest.
@@ -39,6 +39,7 @@ func (p *planner) compare() {
 	p.compareAccounts()
 	if p.only == nil {
 		p.pruneDirectories()
+		p.noteEnclosing()
 	}
 	for _, list := range [][]change.Change{p.Changes, p.Repairs} {
 		slices.SortStableFunc(list, func(a, b change.Change) int { return cmp.Compare(a.Path, b.Path) })
@@ -50,15 +51,7 @@ func (p *planner) considers(item store.Item) bool {
 	if p.only == nil || p.only[item.Path] || item.Role == store.HardLink && p.only[item.Target] {
 		return true
 	}
-	if item.Type != disk.Directory && item.Role != store.Symlink {
-		return false
-	}
-	for name := range p.only {
-		if disk.Within(name, item.Path) {
-			return true
-		}
-	}
-	return false
+	return (item.Type == disk.Directory || item.Role == store.Symlink) && p.aboveOnly[item.Path]
 }
 
 // mayRepair reports whether drift at a path is put right.
@@ -70,6 +63,7 @@ func (p *planner) mayRepair(name string) bool {
 }
 
 func (p *planner) addStep(resolved string, before, after disk.Node) *step {
+	before = p.exactly(resolved, before)
 	s := &step{UndoStep: store.UndoStep{Step: journal.Step{Path: resolved, Before: before, After: after}}, back: before}
 	p.steps[resolved] = s
 	return s
@@ -77,9 +71,15 @@ func (p *planner) addStep(resolved string, before, after disk.Node) *step {
 
 func (p *planner) displace(name, resolved string, node disk.Node, reason string) {
 	if node.Type == disk.File || node.Type == disk.Symlink {
-		entry := store.Entry{Path: name, Reason: reason, Node: node, Pinned: reason == reasonLost}
+		entry := store.Entry{Path: name, Reason: reason, Node: p.exactly(resolved, node), Pinned: reason == reasonLost}
 		p.displaced = append(p.displaced, displaced{entry, resolved})
 	}
+}
+
+// displaceAttributes keeps a mode or an owner that is about to be put right.
+func (p *planner) displaceAttributes(name, resolved string, node disk.Node) {
+	entry := store.Entry{Path: name, Reason: reasonDrift, Node: p.exactly(resolved, node).WithoutContents(), AttributesOnly: true}
+	p.displaced = append(p.displaced, displaced{entry, resolved})
 }
 
 func (p *planner) compareItem(resolved string, item store.Item, seen sighting) {
@@ -87,11 +87,19 @@ func (p *planner) compareItem(resolved string, item store.Item, seen sighting) {
 		p.obstruct(item, "it cannot be read: %v", seen.err)
 		return
 	}
+	if item.Shared() || item.Role == store.Directory {
+		p.comparePartial(resolved, item, seen)
+		return
+	}
 	old, had := p.old[cmp.Or(p.owned[resolved].Path, item.Path)]
+	if item.EmptySource && p.blanks(resolved, item, old, seen.Node) {
+		p.refuse(item.Path, item.Origin, "its contents.source is an empty string, and the file on this host has contents; write `data:,` if an empty file is meant")
+		return
+	}
 	had = p.own(resolved, item, seen.Node) && had
 	after, aspects, possible := p.target(item, seen)
 	// Some roles are content with much, but not with what an earlier generation left there.
-	if had && old.Node != item.Node && old.Type != disk.Absent && item.Type != disk.Directory && old.Matches(seen.Node) && len(aspects) == 0 {
+	if had && !old.Shared() && old.Node != item.Node && old.Type != disk.Absent && item.Type != disk.Directory && old.Matches(seen.Node) && len(aspects) == 0 {
 		aspects = after.Differences(seen.Node)
 	}
 	rewrite := p.options.Force && (item.Type == disk.File || item.Type == disk.Symlink) && !exempt(p.options.Exempt, item.Path)
@@ -106,11 +114,15 @@ func (p *planner) compareItem(resolved string, item store.Item, seen sighting) {
 		return
 	}
 	s := p.addStep(resolved, seen.Node, after)
-	s.Shared, s.Keys, s.repair, s.origin = item.Role == store.KeyBlock, item.Role == store.KeyBlock, drift, item.Origin
-	switch {
+	s.repair, s.origin = drift, item.Origin
+	// A file that had no ACL must not get one from its directory by being replaced.
+	s.After.Extended.Exact = s.After.Extended.Exact || after.Type == disk.File && s.Before.Type == disk.File && !s.Before.Extended.HasACL()
+	switch p.noteReplaced(resolved, s.Before); {
+	case had && old.Shared():
+		// What was there is the original now.
 	case had:
 		p.displaceDrift(s, old, seen)
-	case p.lost && !s.Shared && len(aspects) > 0:
+	case p.owned[resolved].Unknown && len(aspects) > 0:
 		p.displace(item.Path, resolved, seen.Node, reasonLost)
 	}
 	if item.Role == store.KeyDirectory {
@@ -119,6 +131,21 @@ func (p *planner) compareItem(resolved string, item store.Item, seen sighting) {
 	if !isAccountDirectory(item) {
 		p.report(item, s, aspects, old.Secret)
 	}
+}
+
+// blanks reports whether an item with an empty source would throw contents away. Drift is put right as ever,
+// and a host may go back to a config that it has run.
+func (p *planner) blanks(resolved string, item, old store.Item, found disk.Node) bool {
+	if p.unchanged(item) || old.EmptySource || found.Sum == item.Sum {
+		return false
+	}
+	if old.Role == store.File && found.Sum == old.Sum && slices.ContainsFunc(p.state.History, func(g store.Generation) bool { return g.Name == p.manifest.Name && !g.Reverted }) {
+		return false
+	}
+	if target, err := p.present.Follow(resolved); err == nil {
+		found, _ = p.present.At(target)
+	}
+	return found.Type == disk.File && found.Size > 0
 }
 
 func (p *planner) changesByConfig(resolved string) bool {
@@ -137,8 +164,12 @@ func (p *planner) displaceDrift(s *step, old store.Item, seen sighting) {
 	} else if old.Type != disk.Absent && len(shortfall(old, seen)) == 0 || seen.Matches(p.owned[s.Path].Node) && old.Type == disk.Absent {
 		return
 	}
-	p.displace(old.Path, s.Path, seen.Node, reasonDrift)
-	if p.mayRepair(old.Path) && !s.Shared && old.Role != store.HardLink && old.Type != disk.Absent && seen.Type != disk.Directory {
+	if old.Type != disk.Symlink && old.Type != disk.Absent && old.SameContents(seen.Node) {
+		p.displaceAttributes(old.Path, s.Path, seen.Node)
+	} else {
+		p.displace(old.Path, s.Path, seen.Node, reasonDrift)
+	}
+	if p.mayRepair(old.Path) && old.Role != store.HardLink && old.Type != disk.Absent && seen.Type != disk.Directory {
 		s.back = old.Node
 	}
 }
@@ -147,16 +178,6 @@ func (p *planner) displaceDrift(s *step, old store.Item, seen sighting) {
 func (p *planner) target(item store.Item, seen sighting) (after disk.Node, aspects []disk.Aspect, possible bool) {
 	after, aspects = item.Node, shortfall(item, seen)
 	switch {
-	case item.Role == store.KeyBlock && len(aspects) == 0:
-		if after = seen.Node; p.options.Force {
-			p.hold(after, seen.contents)
-		}
-	case item.Role == store.KeyBlock:
-		keys, err := p.bytesOf(item.Node)
-		if p.fail(err) {
-			return after, nil, false
-		}
-		after = p.hold(keyFileAttributes(item, seen.Node), accounts.WithBlock(seen.contents, keys))
 	case item.Role == store.HardLink:
 		return p.hardLinkTarget(item, seen)
 	case len(aspects) > 0 && item.Type == disk.File && !p.hasBytes(item.Node):
@@ -173,7 +194,9 @@ func (p *planner) hardLinkTarget(item store.Item, seen sighting) (after disk.Nod
 		target, err = disk.Inspect(p.fs, resolved)
 	}
 	rewritten := p.steps[resolved]
-	if rewritten != nil {
+	if rewritten != nil && rewritten.AttributesOnly {
+		target.Mode, target.UID, target.GID, rewritten = rewritten.After.Mode, rewritten.After.UID, rewritten.After.GID, nil
+	} else if rewritten != nil {
 		target = disk.Info{Node: rewritten.After}
 	}
 	switch other, managed := p.placed[resolved]; {

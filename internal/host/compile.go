@@ -1,14 +1,15 @@
 package host
 
 import (
-	"bytes"
 	"cmp"
 	"io/fs"
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/nodetend/nodetend/internal/config"
+	"github.com/nodetend/nodetend/internal/host/accounts"
 	"github.com/nodetend/nodetend/internal/host/disk"
 	"github.com/nodetend/nodetend/internal/host/store"
 )
@@ -26,6 +27,7 @@ func (p *planner) compile(wanted *config.Config) {
 	// Accounts come first, because they own files, and links next, because paths lead through them.
 	p.compileAccounts(wanted)
 	p.compileTree(wanted)
+	p.gatherKeys(wanted.Users)
 	unitPaths := pathsOfUnits(wanted.Units)
 	for _, file := range wanted.Files {
 		if unitPaths[file.Path] {
@@ -46,10 +48,11 @@ func (p *planner) compile(wanted *config.Config) {
 // compileTree places directories and symbolic links from the root down.
 func (p *planner) compileTree(wanted *config.Config) {
 	var items []store.Item
+	filled := sync.OnceValue(func() map[string]bool { return filledDirectories(wanted) })
 	for _, dir := range wanted.Directories {
 		item := p.newItem(dir.Node, store.Directory)
-		item.Type, item.Mode = disk.Directory, permissionBits(dir.Mode)
-		if item.Mode&0o700 != 0o700 && !p.fs.Privileged() && hasBeneath(wanted, dir.Path) {
+		item.Type, item.Mode, item.Keep = disk.Directory, permissionBits(dir.Mode), keep(dir.Node, dir.KeepMode)
+		if item.Mode&0o700 != 0o700 && !p.fs.Privileged() && filled()[dir.Path] {
 			item.Mode |= 0o700
 			p.warn("%s: it stays open to its owner, who could not fill it otherwise: this is not run as root", item.Path)
 		}
@@ -72,11 +75,24 @@ func (p *planner) compileTree(wanted *config.Config) {
 	}
 }
 
-func hasBeneath(wanted *config.Config, dir string) bool {
-	beneath := func(n config.Node) bool { return strings.HasPrefix(n.Path, dir+"/") }
-	return slices.ContainsFunc(wanted.Files, func(f config.File) bool { return beneath(f.Node) }) ||
-		slices.ContainsFunc(wanted.Directories, func(d config.Directory) bool { return beneath(d.Node) }) ||
-		slices.ContainsFunc(wanted.Links, func(l config.Link) bool { return beneath(l.Node) })
+// filledDirectories is those that a config puts something beneath.
+func filledDirectories(wanted *config.Config) map[string]bool {
+	var paths []string
+	for _, f := range wanted.Files {
+		paths = append(paths, f.Path)
+	}
+	for _, d := range wanted.Directories {
+		paths = append(paths, d.Path)
+	}
+	for _, l := range wanted.Links {
+		paths = append(paths, l.Path)
+	}
+	return above(slices.Values(paths))
+}
+
+// keep is what an entry leaves as the host has it, as in Ignition. The defaults would open what is private.
+func keep(node config.Node, mode bool) store.Keep {
+	return store.Keep{Mode: mode, User: node.User == config.Account{}, Group: node.Group == config.Account{}}
 }
 
 func (p *planner) newItem(node config.Node, role store.Role) store.Item {
@@ -97,62 +113,26 @@ func permissionBits(mode fs.FileMode) uint32 {
 
 func (p *planner) compileFile(file config.File) {
 	item := p.newItem(file.Node, store.File)
-	item.Mode, item.Secret = permissionBits(file.Mode), file.Secret
-	contents := file.Contents
-	if file.OnOriginal {
-		contents = p.originalBytes(item, file.Append)
-		p.inherit(&item, file)
-	}
+	item.Mode, item.Secret, item.EmptySource = permissionBits(file.Mode), file.Secret, file.EmptySource
+	contents, keys := file.Contents, p.takeKeys(item.Path)
 	if len(file.Append) > 0 {
 		contents = slices.Concat(contents, file.Append)
 	}
-	item.Node = p.hold(item.Node, p.withOwnKeys(item.Path, contents))
+	if file.OnOriginal {
+		item.Role, item.Keep = store.Fragment, keep(file.Node, file.KeepMode)
+	}
+	switch {
+	case keys == nil:
+	case file.OnOriginal:
+		// sshd must be able to read a file that is new.
+		if item.Keys = p.hold(disk.Node{}, keys.lines).Sum; item.Keep.User && item.Keep.Group {
+			item.UID, item.GID = keys.owner.UID, keys.owner.GID
+		}
+	default:
+		contents = accounts.KeysOf(contents).Replace(contents, keys.lines).Contents
+	}
+	item.Node = p.hold(item.Node, contents)
 	p.place(item)
-}
-
-// inherit leaves a file that is only appended to its mode and owner, unless the config gives others, as Ignition does.
-// The defaults would open a private file to everyone.
-func (p *planner) inherit(item *store.Item, file config.File) {
-	resolved, err := p.future.Follow(item.Path)
-	if err != nil {
-		return // originalBytes has said why.
-	}
-	original, err := p.future.At(resolved)
-	if err != nil || original.Type != disk.File {
-		return
-	}
-	if file.KeepMode {
-		item.Mode = original.Mode
-	}
-	if file.User == (config.Account{}) && item.UID != disk.AnyID {
-		item.UID = original.UID
-	}
-	if file.Group == (config.Account{}) && item.GID != disk.AnyID {
-		item.GID = original.GID
-	}
-}
-
-// originalBytes is what a file held before nodetend. Appending to that, and never to the disk, adds a fragment exactly once.
-func (p *planner) originalBytes(item store.Item, fragment []byte) []byte {
-	resolved, located := p.locate(item)
-	if !located {
-		return nil
-	}
-	contents, _, err := p.readFuture(item.Path)
-	if err != nil {
-		p.refuse(item.Path, item.Origin, "cannot append to the original: %v", err)
-	}
-	if _, owned := p.owned[resolved]; owned || !p.lost {
-		return contents
-	}
-	// The record is gone, but the original is what is left without the fragment.
-	if at := bytes.LastIndex(contents, fragment); at >= 0 {
-		contents = slices.Concat(contents[:at], contents[at+len(fragment):])
-	}
-	if found, err := p.present.At(resolved); !p.fail(err) && len(contents) > 0 && found.Type == disk.File {
-		p.owned[resolved] = store.Original{Path: item.Path, Node: p.hold(found, contents)}
-	}
-	return contents
 }
 
 // readFuture reads a file as it will be, following links.
@@ -165,6 +145,8 @@ func (p *planner) readFuture(name string) (contents []byte, found bool, err erro
 	switch {
 	case err != nil || node.Type != disk.File:
 		return nil, false, err
+	case p.placed[resolved].Shared() && p.steps[resolved] == nil:
+		contents, err = p.sharedContents(resolved, p.placed[resolved])
 	case node.Sum != "":
 		contents, err = p.bytesOf(node)
 	default:

@@ -57,7 +57,22 @@ func (h *Host) Rollback(ctx context.Context, number int, options ApplyOptions) (
 	if err != nil {
 		return nil, err
 	}
-	return s.update(ctx, update{options, func(p *planner) { p.adopt(manifest) }, fmt.Sprintf("rollback to %d", number)})
+	from := s.state.Generation(number)
+	return s.update(ctx, update{options: options, note: fmt.Sprintf("rollback to %d", number), from: from, describe: func(p *planner) {
+		// The changes are to the paths of both generations, so the rules of both count.
+		if options.Policy.IsZero() {
+			p.options.Policy = p.policyOf(s.state.Current, number)
+		}
+		wanted := manifest
+		if from.Outdated() {
+			wanted.Items = slices.Clone(manifest.Items)
+			lastWrite := s.lastOutdatedWrite()
+			for i, item := range wanted.Items {
+				wanted.Items[i] = p.outdatedItem(item, lastWrite)
+			}
+		}
+		p.adopt(wanted)
+	}})
 }
 
 func (s *session) previous() (int, error) {
@@ -113,12 +128,27 @@ func (h *Host) Cat(ctx context.Context, name string, number int) ([]byte, error)
 		return nil, fmt.Errorf("%s is a directory in %s", name, manifest.Name)
 	case item.Type == disk.Absent:
 		return nil, fmt.Errorf("%s has no file at %s", manifest.Name, name)
+	case item.Role == store.Fragment:
+		return s.catShared(item)
 	}
 	contents, err := s.store.Read(manifest.Items[i].Sum)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	return contents, nil
+}
+
+// catShared gives the host's own contents as they are now, with an item's parts.
+func (s *session) catShared(item store.Item) ([]byte, error) {
+	p := s.newPlanner(ApplyOptions{})
+	if err := p.readRecords(); err != nil {
+		return nil, err
+	}
+	resolved, err := resolveItem(p.future, item)
+	if err != nil {
+		return nil, err
+	}
+	return p.sharedContents(resolved, item)
 }
 
 // Release hands the host back: originals return, kernel arguments and the recovery copy go, and the
@@ -147,6 +177,7 @@ func (h *Host) Release(ctx context.Context, options ApplyOptions) (*Result, erro
 		clear(p.made)
 		next.Ledger = document(p, p.nextLedger())
 		result.Quarantined, err = p.write(ctx, next, nil)
+		result.Dropped = p.dropped
 		return err
 	})
 	if err != nil {

@@ -89,6 +89,10 @@ type State struct {
 	NeedsReboot []string `json:"needsReboot,omitempty"`
 	// HeldUntil is the end of the latest hold, which may be past.
 	HeldUntil time.Time `json:"heldUntil,omitzero"`
+	// Outdated says that an earlier release recorded the generation, and that its config should be applied again.
+	Outdated bool `json:"outdated,omitempty"`
+	// policy is the sum of the generation's disruption policy.
+	policy string
 	// Cluster is the agent's own notes. If there are any, a cluster manages this host.
 	Cluster json.RawMessage `json:"-"`
 }
@@ -98,6 +102,7 @@ func stateOf(stored store.State) State {
 		Current: stored.Generation(stored.Current).Name, Generation: stored.Current, Fresh: stored.Current == 0,
 		Owed: actionsOf(stored.Owed), Provisional: stored.Provisional, Failure: stored.Failure,
 		HeldUntil: stored.HeldUntil, Cluster: stored.Cluster,
+		Outdated: stored.Generation(stored.Current).Outdated(), policy: stored.Generation(stored.Current).Policy,
 	}
 	if state.Confirmed = state.Current; stored.Provisional != nil && stored.Undo != nil {
 		state.Confirmed = stored.Generation(stored.Undo.Generation).Name

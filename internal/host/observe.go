@@ -16,18 +16,27 @@ import (
 // sighting is what is at a managed path.
 type sighting struct {
 	disk.Info
-	// contents is set for a file with a block of keys, and block is that block's sum.
+	// contents is set for a shared file that was read, and block is the sum of its block of keys.
 	contents []byte
 	block    string
-	err      error
+	// lacksFragment is set by whoever knows the fragment.
+	lacksFragment bool
+	err           error
 }
 
-// observe looks at a path where item is expected.
+// read completes the sighting of a shared file.
+func (seen *sighting) read(fsys disk.FS, resolved string) {
+	if seen.Type == disk.File && seen.block == "" && seen.err == nil {
+		seen.contents, seen.err = readLimited(fsys, resolved)
+		seen.Node, seen.block = seen.Holding(seen.contents), disk.Sum(accounts.Block(seen.contents))
+	}
+}
+
+// observe looks at a path where item is expected. A file of which only the mode and owner are managed is not read.
 func observe(fsys disk.FS, resolved string, item store.Item) (seen sighting) {
-	if item.Role == store.KeyBlock {
-		if seen.Info, seen.err = disk.Stat(fsys, resolved); seen.Type == disk.File {
-			seen.contents, seen.err = readLimited(fsys, resolved)
-			seen.Node, seen.block = seen.Holding(seen.contents), disk.Sum(accounts.Block(seen.contents))
+	if item.Shared() {
+		if seen.Info, seen.err = disk.Stat(fsys, resolved); item.Size > 0 || item.Keys != "" {
+			seen.read(fsys, resolved)
 		}
 		return seen
 	}
@@ -72,28 +81,18 @@ func shortfall(item store.Item, seen sighting) []disk.Aspect {
 		return unless(seen.Type == disk.Symlink && path.Base(seen.Target) == path.Base(item.Target))
 	case store.HomeDirectory, store.KeyDirectory, store.HardLink:
 		return unless(seen.Type == item.Type)
-	case store.KeyBlock:
-		want := keyFileAttributes(item, seen.Node)
-		want.Sum, seen.Sum = item.Sum, seen.block
-		return want.Differences(seen.Node)
+	case store.KeyBlock, store.Fragment, store.Directory:
+		if seen.Type != item.Type {
+			return unless(false)
+		}
+		aspects := wantedAttributes(item, seen.Node).Differences(seen.Node)
+		if seen.lacksFragment || item.KeysSum() != "" && seen.block != item.KeysSum() {
+			return append([]disk.Aspect{disk.InContent}, aspects...)
+		}
+		return aspects
 	}
 	if item.Type == disk.Absent {
 		return unless(seen.Type == disk.Absent || seen.Type == disk.File && seen.Size == 0)
 	}
 	return item.Differences(seen.Node)
-}
-
-// keyFileAttributes keeps the mode and owner of someone else's authorized_keys, as long as sshd accepts them.
-func keyFileAttributes(item store.Item, found disk.Node) disk.Node {
-	want := item.Node
-	if found.Type != disk.File {
-		return want
-	}
-	if found.Mode&0o022 == 0 && found.Mode&0o400 != 0 {
-		want.Mode = found.Mode
-	}
-	if found.UID == item.UID || found.UID == 0 && want.Mode&0o004 != 0 {
-		want.UID, want.GID = found.UID, found.GID
-	}
-	return want
 }

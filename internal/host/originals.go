@@ -1,11 +1,9 @@
 package host
 
 import (
-	"bytes"
 	"maps"
 	"slices"
 
-	"github.com/nodetend/nodetend/internal/host/accounts"
 	"github.com/nodetend/nodetend/internal/host/disk"
 	"github.com/nodetend/nodetend/internal/host/store"
 )
@@ -16,31 +14,43 @@ func (p *planner) own(resolved string, item store.Item, found disk.Node) bool {
 		return p.unchanged(item)
 	}
 	original, owned := p.owned[resolved]
-	shared := item.Role == store.KeyBlock
 	switch {
 	case p.made[resolved] && item.Type != disk.Directory:
-		original = store.Original{}
-	case owned && (shared || !original.Shared):
+		original = store.Original{Since: p.now()}
+	case owned && !original.Shared:
 		// The path is in the ledger already, perhaps under another spelling.
-	case shared:
-		original = store.Original{Node: disk.Node{Type: found.Type}}
-	case p.lost && found.Type != disk.Directory:
-		original = store.Original{}
-	case original.Shared:
-		// A file that had a block of keys is now managed whole. Its original is the rest of it.
-		contents, err := readLimited(p.fs, resolved)
-		if original = (store.Original{}); !p.failUnlessOdd(err) {
-			original.Node = p.hold(found, accounts.WithBlock(contents, nil))
-		}
+	case owned:
+		original = p.wholeOriginal(resolved, original, found)
+	case p.lost && p.mayBeOurs(resolved, item, found):
+		original = store.Original{Since: p.now(), Unknown: true}
 	default:
-		original = store.Original{Node: found}
+		original = store.Original{Node: p.exactly(resolved, found), Since: p.now(), Edited: p.isEdited(resolved, found, nil)}
 	}
-	original.Path, original.Shared = item.Path, shared
+	original.Path = item.Path
 	p.owned[resolved] = original
 	if item.Type != disk.Directory {
 		delete(p.made, resolved)
 	}
 	return owned
+}
+
+// mayBeOurs reports whether what is found on a host without state is taken for nodetend's own earlier work.
+func (p *planner) mayBeOurs(resolved string, item store.Item, found disk.Node) bool {
+	if found.Type == disk.Directory || found.Type == disk.Absent || p.inDoubt && !item.SameContents(found) {
+		return false
+	}
+	file, known := p.packages().File(resolved)
+	return !known || !file.Is(p.fs, resolved)
+}
+
+// noteReplaced records that nodetend writes to a path. Until now any ACL or attribute that was set there was the original's.
+func (p *planner) noteReplaced(resolved string, before disk.Node) {
+	if original, owned := p.owned[resolved]; owned && !original.Replaced {
+		if original.Replaced = true; original.Matches(before) {
+			original.Extended = before.Extended
+		}
+		p.owned[resolved] = original
+	}
 }
 
 // releaseUnwanted brings back the original of every path that leaves the config.
@@ -68,25 +78,30 @@ func (p *planner) release(resolved string, original store.Original) bool {
 		old = store.Item{Path: original.Path, Role: store.File}
 	}
 	if original.Shared {
-		old.Role = store.KeyBlock
+		return p.releaseShared(resolved, original, old)
 	}
-	seen, after := observe(p.fs, resolved, old), original.Node
-	switch {
-	case p.failUnlessOdd(seen.err):
+	seen := observe(p.fs, resolved, old)
+	if p.failUnlessOdd(seen.err) {
 		p.warn("%s is left as it is for now: it cannot be read: %v", old.Path, seen.err)
 		return false
-	case original.Shared:
-		rest := accounts.WithBlock(seen.contents, nil)
-		if len(accounts.Block(seen.contents)) == 0 {
-			return true
-		}
-		if len(bytes.TrimSpace(rest)) > 0 || original.Type != disk.Absent {
-			after = p.hold(seen.Node, rest)
-		}
-	case seen.Matches(after), known && old.Type == disk.Absent && (after.Type == disk.Absent || seen.Type != disk.Absent):
+	}
+	displaced := p.displaced
+	after, upgraded := p.currentOriginal(resolved, original, seen.Node)
+	if seen.Type == disk.Directory && after.Type == disk.Directory {
+		after = without(seen.Node, original.Node, original.Set, store.Attributes{})
+	}
+	switch {
+	case seen.Matches(after):
+		p.restoreExtended(resolved, original, seen.Node, after)
+		return true
+	case known && old.Type == disk.Absent && (after.Type == disk.Absent || seen.Type != disk.Absent):
+		p.displaced = displaced
 		return true
 	case seen.Type == disk.Directory && after.Type == disk.Absent:
 		p.made[resolved] = true
+		return true
+	case original.Unknown && !upgraded && seen.Type == disk.File && p.belongsToPackage(resolved):
+		p.warn("%s is left as it is: it is a package's, and its original is not known; reinstall that package to get its version", old.Path)
 		return true
 	case after.Type == disk.File && !p.hasBytes(after):
 		p.warn("%s is left as it is: its original cannot come back, because %v", old.Path, store.ErrNoBlob)
@@ -103,9 +118,17 @@ func (p *planner) release(resolved string, original store.Original) bool {
 		}
 	}
 	s := p.addStep(resolved, seen.Node, after)
-	s.Shared, s.Keys = original.Shared, original.Shared
-	p.displaceDrift(s, old, seen)
+	if !s.InPlace() && (!upgraded || !after.SameContents(seen.Node)) {
+		p.displaceDrift(s, old, seen)
+	}
 	old.Origin = ""
 	p.report(old, s, nil, false)
 	return true
+}
+
+// restoreExtended gives a file that equals its original the attributes and the time of that one. No service needs to know.
+func (p *planner) restoreExtended(resolved string, original store.Original, found, after disk.Node) {
+	if original.Replaced && after.Type == disk.File && after.Extended.Exact && p.exactly(resolved, found).Extended != after.Extended && p.hasBytes(after) {
+		p.addStep(resolved, found, after)
+	}
 }

@@ -18,11 +18,16 @@ import (
 // people is the account files, before and after.
 type people struct {
 	before, after accounts.Database
-	files         map[string]accountFile
+	// repaired is before without its drift.
+	repaired accounts.Database
+	// current is what the generation in place wants, and earlier its ledger.
+	current accounts.Wanted
+	earlier accounts.Earlier
+	files   map[string]accountFile
 	// unable says why accounts and named owners cannot be honoured, which happens only under --root.
 	unable string
-	// keys is each wanted user's key lines, by the path of its authorized_keys.
-	keys map[string][]byte
+	// keyrings holds the wanted keys by their resolved file, and keyringOf by user.
+	keyrings, keyringOf map[string]*keyring
 }
 
 type accountFile struct {
@@ -49,7 +54,7 @@ func readLimited(fsys disk.FS, resolved string) ([]byte, error) {
 }
 
 func (p *planner) readAccounts() {
-	p.people = people{before: accounts.Database{}, files: map[string]accountFile{}, keys: map[string][]byte{}}
+	p.people.before, p.people.files = accounts.Database{}, map[string]accountFile{}
 	for _, name := range append([]string{accounts.VendorPasswd, accounts.VendorGroups}, accounts.Editable...) {
 		resolved, err := p.present.Follow(name)
 		var node disk.Node
@@ -87,10 +92,6 @@ func (p *planner) compileAccounts(wanted *config.Config) {
 		})
 	}
 	p.planAccounts()
-	for _, u := range wanted.Users {
-		file := p.keyFile(u)
-		p.people.keys[file] = accounts.KeyLines(u.SSHKeys)
-	}
 }
 
 // planAccounts works out the account files that the manifest calls for.
@@ -112,10 +113,12 @@ func (p *planner) planAccounts() {
 		}
 	}
 	outcome := accounts.Reconcile(p.people.after, p.manifest.Wanted, p.ledger.Accounts, settings)
-	if p.ledger.Accounts = outcome.Earlier; len(outcome.Problems) == 0 {
-		return
-	}
+	p.ledger.Accounts, p.people.repaired = outcome.Earlier, p.people.after
 	drifted := p.accountsUnchanged()
+	if !drifted {
+		p.people.repaired = p.people.before.Clone()
+		accounts.Reconcile(p.people.repaired, p.people.current, p.people.earlier, settings)
+	}
 	for _, problem := range outcome.Problems {
 		if drifted {
 			p.warn("accounts are left as they are: %s: %s", problem.Subject, problem.Why)
@@ -123,91 +126,108 @@ func (p *planner) planAccounts() {
 			p.refuse(problem.Subject, problem.Origin, "%s", problem.Why)
 		}
 	}
-	if drifted {
+	if drifted && len(outcome.Problems) > 0 {
 		p.leaveAccounts()
 	}
 }
 
 func (p *planner) leaveAccounts() {
-	ledger, err := p.stored.CurrentLedger()
-	p.fail(err)
-	p.people.after, p.ledger.Accounts = p.people.before, ledger.Accounts
+	p.people.after, p.ledger.Accounts = p.people.before, p.people.earlier
 }
 
 // accountsUnchanged reports whether the generation in place wants the same accounts, so that any difference is drift.
 func (p *planner) accountsUnchanged() bool {
-	current, err := p.stored.CurrentManifest()
-	plain := func(w accounts.Wanted) []byte {
-		w = accounts.Wanted{Users: slices.Clone(w.Users), Groups: slices.Clone(w.Groups)}
-		for i := range w.Users {
-			w.Users[i].Origin = ""
-		}
-		for i := range w.Groups {
-			w.Groups[i].Origin = ""
-		}
-		return store.Encode(store.Manifest{Wanted: w})
-	}
-	return !p.fail(err) && p.state.Current != 0 && bytes.Equal(plain(current.Wanted), plain(p.manifest.Wanted))
+	plain := func(w accounts.Wanted) []byte { return store.Encode(store.Manifest{Wanted: w}.WithoutOrigins()) }
+	return p.state.Current != 0 && bytes.Equal(plain(p.people.current), plain(p.manifest.Wanted))
 }
 
-// compareAccounts adds the steps for the account files.
+// accountEdit is what an update does to one account file.
+type accountEdit struct {
+	// byConfig is set unless all of it puts drift right.
+	byConfig bool
+	// keepAs is the reason to keep the file in quarantine, if there is one.
+	keepAs string
+	origin string
+}
+
+// compareAccounts adds the steps for the account files. Each entry is a change or a repair by itself.
 func (p *planner) compareAccounts() {
-	differences := accounts.Differences(p.people.before, p.people.after)
+	before, after := p.people.before, p.people.after
+	differences := accounts.Differences(before, after)
 	if len(differences) == 0 {
 		return
 	}
-	drift := p.accountsUnchanged()
-	if drift && !slices.ContainsFunc(differences, func(d accounts.Difference) bool { return p.mayRepair(d.File) }) {
+	if p.accountsUnchanged() && !slices.ContainsFunc(differences, func(d accounts.Difference) bool { return p.mayRepair(d.File) }) {
 		p.leaveAccounts()
 		return
 	}
-	var changes []change.Change
+	origins, edits := p.accountOrigins(), map[string]accountEdit{}
+	changes, repairs := map[string]int{}, map[string]int{}
 	for _, d := range differences {
-		c := change.Change{Kind: change.Account, Op: change.Modify, Name: d.Name, Detail: path.Base(d.File), Origin: p.originOfAccount(d.Name)}
-		if d.Added {
-			c.Op = change.Add
+		onlyDrift := after.Agrees(p.people.repaired, d)
+		if onlyDrift && !d.Added && !p.mayRepair(d.File) {
+			after.Take(before, d)
+			continue
 		}
-		if i := slices.IndexFunc(changes, func(other change.Change) bool { return other.Name == c.Name }); i >= 0 {
-			changes[i].Detail += ", " + c.Detail
+		edit := edits[d.File]
+		edit.byConfig, edit.origin = edit.byConfig || !onlyDrift, cmp.Or(edit.origin, origins[d.Name])
+		if p.lost && !d.Added {
+			edit.keepAs = reasonLost
+		} else if !before.Agrees(p.people.repaired, d) {
+			edit.keepAs = reasonDrift
+		}
+		if edits[d.File] = edit; onlyDrift {
+			p.Repairs = reportAccount(p.Repairs, repairs, d, origins[d.Name])
 		} else {
-			changes = append(changes, c)
+			p.Changes = reportAccount(p.Changes, changes, d, origins[d.Name])
 		}
-		p.editAccountFile(d.File, c.Origin, drift)
 	}
-	if drift {
-		p.Repairs = append(p.Repairs, changes...)
-	} else {
-		p.Changes = append(p.Changes, changes...)
+	for _, name := range accounts.Editable {
+		if edit, edited := edits[name]; edited {
+			p.editAccountFile(name, edit)
+		}
 	}
 }
 
-func (p *planner) editAccountFile(name, origin string, drift bool) {
+// reportAccount keeps to one change for each account. Its place in the list is in at.
+func reportAccount(list []change.Change, at map[string]int, d accounts.Difference, origin string) []change.Change {
+	if i, listed := at[d.Name]; listed {
+		list[i].Detail += ", " + path.Base(d.File)
+		return list
+	}
+	c := change.Change{Kind: change.Account, Op: change.Modify, Name: d.Name, Detail: path.Base(d.File), Origin: origin}
+	if at[d.Name] = len(list); d.Added {
+		c.Op = change.Add
+	}
+	return append(list, c)
+}
+
+func (p *planner) editAccountFile(name string, edit accountEdit) {
 	file := p.people.files[name]
-	if other, taken := p.placed[file.resolved]; taken {
+	after := cmp.Or(p.exactly(file.resolved, file.node), disk.Node{Mode: 0o644})
+	// An entry that gives the file only a mode or an owner can go with this.
+	if other, taken := p.placed[file.resolved]; taken && (other.Role != store.Fragment || other.Size > 0) {
 		p.refuse(other.Path, other.Origin, "users or groups need this file too; manage it either whole or through passwd")
+	} else if s := p.steps[file.resolved]; s != nil && s.AttributesOnly {
+		after.Mode, after.UID, after.GID, edit.byConfig = s.After.Mode, s.After.UID, s.After.GID, edit.byConfig || !s.repair
+	} else if s != nil {
+		p.refuse(name, edit.origin, "users or groups need this file, which is leaving the config; do that first, in an update of its own")
 	}
-	if s := p.steps[file.resolved]; s != nil && s.Shared {
-		return
-	}
-	after := cmp.Or(file.node, disk.Node{Mode: 0o644})
 	s := p.addStep(file.resolved, file.node, p.hold(after, p.people.after.Bytes(name)))
-	if s.Shared, s.repair, s.origin = true, drift, origin; drift {
-		p.displace(name, file.resolved, file.node, reasonDrift)
+	if s.Shared, s.repair, s.origin = true, !edit.byConfig, edit.origin; edit.keepAs != "" {
+		p.displace(name, file.resolved, file.node, edit.keepAs)
 	}
 }
 
-func (p *planner) originOfAccount(name string) string {
-	for _, u := range p.manifest.Users {
-		if u.Name == name {
-			return u.Origin
-		}
-	}
+func (p *planner) accountOrigins() map[string]string {
+	origins := map[string]string{}
 	for _, g := range p.manifest.Groups {
-		if g.Name == name {
-			return g.Origin
-		}
+		origins[g.Name] = g.Origin
 	}
-	return ""
+	for _, u := range p.manifest.Users {
+		origins[u.Name] = u.Origin
+	}
+	return origins
 }
 
 // owner gives a node's owner and group as numbers.

@@ -13,6 +13,7 @@ import (
 
 // ApplyOptions say how to get to a config.
 type ApplyOptions struct {
+	// Policy is kept with the generation. The zero Policy stands for the one that the host keeps.
 	Policy change.Policy
 	// Allow is the worst disruption that the update may cause.
 	Allow change.Disruption
@@ -81,6 +82,8 @@ type Result struct {
 	Rebooting bool `json:"rebooting,omitempty"`
 	// Quarantined lists what was displaced and kept.
 	Quarantined []Quarantined `json:"quarantined,omitempty"`
+	// Dropped lists what the quarantine gave up to make room.
+	Dropped     []Quarantined `json:"dropped,omitempty"`
 	Provisional *Provisional  `json:"provisional,omitempty"`
 	// Reverted is set if the operation took an update back.
 	Reverted *Failure `json:"reverted,omitempty"`

@@ -12,6 +12,7 @@ import (
 
 	"github.com/nodetend/nodetend/internal/change"
 	"github.com/nodetend/nodetend/internal/host/disk"
+	"github.com/nodetend/nodetend/internal/host/packagedb"
 	"github.com/nodetend/nodetend/internal/host/store"
 )
 
@@ -22,14 +23,20 @@ type planner struct {
 	options ApplyOptions
 	// lost means that what is on disk may be nodetend's own earlier work.
 	lost bool
-	// only, if set, limits a repair to these paths, as the manifest spells them.
-	only map[string]bool
+	// inDoubt narrows that to what equals the config.
+	inDoubt bool
+	// only, if set, limits a repair to these paths, as the manifest spells them. aboveOnly is their directories.
+	only, aboveOnly map[string]bool
+	// outdated says that the generation in place is of format 1.
+	outdated bool
 
 	// old is the generation in place, by the paths that it spells.
 	old map[string]store.Item
 	// owned is the original of each path that nodetend has a say in, and made its own directories.
 	owned map[string]store.Original
 	made  map[string]bool
+	// enclosing is the ledger's Enclosing.
+	enclosing map[string]disk.Node
 	// present sees the disk as it is. future sees it with the originals back and the new manifest laid over them.
 	present, future *disk.Resolver
 
@@ -42,13 +49,26 @@ type planner struct {
 
 	steps map[string]*step
 	// contents holds the bytes that come from the config, by sum.
-	contents  map[string][]byte
+	contents map[string][]byte
+	// elsewhere says which file has bytes that are neither held nor stored, by sum.
+	elsewhere map[string]string
 	displaced []displaced
+	dropped   []Quarantined
 	// kernelChanges says that the boot loader must be given the manifest's arguments.
 	kernelChanges bool
 
+	// These keep what has been read.
+	extended    map[string]disk.Extended
+	entries     map[string][]store.Entry
+	database    *packagedb.Database
+	databaseFor int
+	// children lists the names in each directory that lead to a path in placed or owned.
+	children map[string]map[string]bool
+
 	problems []Problem
-	err      error
+	// told holds the problems and warnings so far, each of which is given once.
+	told map[Problem]bool
+	err  error
 }
 
 // step is a journal step, with what the way back needs.
@@ -61,6 +81,8 @@ type step struct {
 	origin string
 }
 
+func (s *step) editsAccounts() bool { return s.Shared && !s.Keys && s.Fragments == nil }
+
 // displaced is a node that goes to quarantine.
 type displaced struct {
 	store.Entry
@@ -72,7 +94,10 @@ func (s *session) newPlanner(options ApplyOptions) *planner {
 		session: s, options: options, lost: s.state.Current == 0 && (s.state.Lost || options.StateLost),
 		old: map[string]store.Item{}, owned: map[string]store.Original{}, made: map[string]bool{},
 		placed: map[string]store.Item{}, steps: map[string]*step{}, contents: map[string][]byte{},
-		present: disk.NewResolver(s.fs), future: disk.NewResolver(s.fs),
+		enclosing: map[string]disk.Node{}, elsewhere: map[string]string{}, extended: map[string]disk.Extended{},
+		children: map[string]map[string]bool{}, told: map[Problem]bool{},
+		outdated: s.state.Generation(s.state.Current).Outdated(),
+		present:  disk.NewResolver(s.fs), future: disk.NewResolver(s.fs),
 	}
 	p.Changes, p.Hidden, p.future.Overlay = []change.Change{}, map[string]string{}, p.overlay
 	return p
@@ -84,7 +109,13 @@ func (s *session) plan(ctx context.Context, options ApplyOptions, describe func(
 	if err := p.readRecords(); err != nil {
 		return nil, err
 	}
+	if options.Policy.IsZero() {
+		p.options.Policy = p.policyOf(s.state.Current)
+	}
 	describe(p)
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
 	p.Config = p.manifest.Name
 	p.compare()
 	if p.only == nil {
@@ -119,6 +150,14 @@ func (p *planner) readRecords() error {
 			resolved = now
 		}
 		p.owned[resolved] = original
+		p.noteChild(resolved)
+	}
+	if p.ledger.Format == 0 {
+		p.migrateLedger(current)
+	}
+	p.people.current, p.people.earlier = current.Wanted, p.ledger.Accounts
+	for _, dir := range p.ledger.Enclosing {
+		p.enclosing[dir.Path] = dir.Node
 	}
 	for _, dir := range p.ledger.Made {
 		p.made[dir] = true
@@ -126,7 +165,7 @@ func (p *planner) readRecords() error {
 	if p.stored.Damage != "" {
 		p.warn("the state folder is damaged: %s; what is found at managed paths goes to quarantine", p.stored.Damage)
 	}
-	return nil
+	return p.err
 }
 
 // replacedByLink reports whether a path leads elsewhere only because a managed directory above it has
@@ -176,14 +215,14 @@ func (p *planner) failUnlessOdd(err error) bool {
 }
 
 func (p *planner) refuse(subject, origin, format string, args ...any) {
-	if problem := (Problem{subject, origin, fmt.Sprintf(format, args...)}); !slices.Contains(p.problems, problem) {
-		p.problems = append(p.problems, problem)
+	if problem := (Problem{subject, origin, fmt.Sprintf(format, args...)}); !p.told[problem] {
+		p.problems, p.told[problem] = append(p.problems, problem), true
 	}
 }
 
 func (p *planner) warn(format string, args ...any) {
-	if warning := fmt.Sprintf(format, args...); !slices.Contains(p.Warnings, warning) {
-		p.Warnings = append(p.Warnings, warning)
+	if warning := fmt.Sprintf(format, args...); !p.told[Problem{Why: warning}] {
+		p.Warnings, p.told[Problem{Why: warning}] = append(p.Warnings, warning), true
 	}
 }
 
@@ -200,12 +239,12 @@ func (p *planner) obstruct(item store.Item, format string, args ...any) {
 // unchanged reports whether the generation in place wants the same of an item's path.
 func (p *planner) unchanged(item store.Item) bool {
 	old, had := p.old[item.Path]
-	return had && old.Role == item.Role && old.Node == item.Node
+	return had && old.Role == item.Role && old.Node == item.Node && old.Keys == item.Keys && (old.Keep == item.Keep || p.outdated)
 }
 
 // resolveItem is where an item is. Paths that are shared with their users may be links themselves.
 func resolveItem(r *disk.Resolver, item store.Item) (string, error) {
-	if item.Role == store.KeyBlock || isAccountDirectory(item) {
+	if item.Shared() || isAccountDirectory(item) {
 		return r.Follow(item.Path)
 	}
 	return r.Resolve(item.Path)
@@ -237,13 +276,14 @@ func (p *planner) place(item store.Item) {
 	switch {
 	case !located:
 		p.manifest.Items = append(p.manifest.Items, item)
-	case taken && (givesWay(item) || other.Node == item.Node):
+	case taken && (givesWay(item) || other.Node == item.Node && other.Keep == item.Keep):
 	case taken:
 		p.refuse(item.Path, item.Origin, "on this host it is the same path as %s, which %s sets otherwise; drop one", other.Path, cmp.Or(other.Origin, "the config"))
 	case p.reserved(item, resolved):
 	default:
 		p.manifest.Items, p.order = append(p.manifest.Items, item), append(p.order, resolved)
 		p.placed[resolved] = item
+		p.noteChild(resolved)
 	}
 }
 
@@ -269,7 +309,7 @@ func (p *planner) hold(node disk.Node, contents []byte) disk.Node {
 
 // hasBytes reports whether a file's bytes are held or stored.
 func (p *planner) hasBytes(node disk.Node) bool {
-	if _, held := p.contents[node.Sum]; held {
+	if _, held := p.contents[node.Sum]; held || p.elsewhere[node.Sum] != "" {
 		return true
 	}
 	err := p.store.Check(node.Sum)
@@ -281,12 +321,15 @@ func (p *planner) bytesOf(node disk.Node) ([]byte, error) {
 	if contents, held := p.contents[node.Sum]; held || node.Type != disk.File {
 		return contents, nil
 	}
+	if at := p.elsewhere[node.Sum]; at != "" {
+		return readLimited(p.fs, at)
+	}
 	return p.store.Read(node.Sum)
 }
 
 // nextLedger is the ledger as it is after the steps.
 func (p *planner) nextLedger() store.Ledger {
-	next := store.Ledger{Made: slices.Sorted(maps.Keys(p.made)), Accounts: p.ledger.Accounts}
+	next := store.Ledger{Format: store.Format, Made: slices.Sorted(maps.Keys(p.made)), Accounts: p.ledger.Accounts, Enclosing: p.enclosingList()}
 	for _, resolved := range slices.Sorted(maps.Keys(p.owned)) {
 		original := p.owned[resolved]
 		if original.Resolved = resolved; resolved == original.Path {

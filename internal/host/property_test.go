@@ -149,7 +149,8 @@ func TestAnyDriftIsRepairedAndKept(t *testing.T) {
 			}
 			var managed []string
 			for _, w := range must(m.Watched(ctx))(t) {
-				if m.stat(w.At).Type == disk.File && w.At == w.Path && !strings.HasPrefix(w.At, "/home") && !slices.Contains([]string{"/etc/passwd", "/etc/group", "/etc/shadow"}, w.At) {
+				whole := !slices.ContainsFunc(wanted.Files, func(f config.File) bool { return f.Path == w.Path && f.OnOriginal })
+				if whole && m.stat(w.At).Type == disk.File && w.At == w.Path && !strings.HasPrefix(w.At, "/home") && !slices.Contains([]string{"/etc/passwd", "/etc/group", "/etc/shadow"}, w.At) {
 					managed = append(managed, w.At)
 				}
 			}

@@ -24,12 +24,18 @@ type Quarantined struct {
 	Target string    `json:"target,omitempty"`
 	// Pinned marks what may be the only copy of an original. It is never dropped.
 	Pinned bool `json:"pinned,omitempty"`
+	// AttributesOnly marks a change of mode or owner, for which no contents are kept. Owner is then set, as UID:GID.
+	AttributesOnly bool   `json:"attributesOnly,omitempty"`
+	Owner          string `json:"owner,omitempty"`
 }
 
 func quarantinedOf(e store.Entry) Quarantined {
 	q := Quarantined{ID: e.ID, Path: e.Path, Time: e.Time, Reason: e.Reason, Type: e.Type, Size: e.Size, Target: e.Target, Pinned: e.Pinned}
-	if e.Type == disk.File {
+	if e.Type != disk.Symlink {
 		q.Mode = fmt.Sprintf("%04o", e.Mode)
+	}
+	if q.AttributesOnly = e.AttributesOnly; e.AttributesOnly {
+		q.Owner = fmt.Sprintf("%d:%d", e.UID, e.GID)
 	}
 	return q
 }
@@ -59,7 +65,7 @@ func (s *session) findEntry(which string) (entry store.Entry, contents []byte, e
 		if strconv.Itoa(entry.ID) != which && entry.Path != path.Join("/", which) {
 			continue
 		}
-		if entry.Type == disk.File {
+		if entry.HasContents() {
 			contents, err = s.store.ReadEntry(entry)
 		}
 		return entry, contents, err
@@ -78,35 +84,58 @@ func (h *Host) ReadQuarantined(ctx context.Context, which string) (Quarantined, 
 	return quarantinedOf(entry), contents, err
 }
 
+// Restored is an entry that was put back, and what that did to the quarantine.
+type Restored struct {
+	Quarantined
+	Kept    []Quarantined `json:"quarantined,omitempty"`
+	Dropped []Quarantined `json:"dropped,omitempty"`
+}
+
 // RestoreQuarantined puts an entry back at its path, with its mode and owner. Where the path is managed, that is drift again.
-func (h *Host) RestoreQuarantined(ctx context.Context, which string) (Quarantined, error) {
+func (h *Host) RestoreQuarantined(ctx context.Context, which string) (Restored, error) {
 	s, err := h.begin(ctx)
 	if err != nil {
-		return Quarantined{}, err
+		return Restored{}, err
 	}
 	defer s.end()
 	entry, contents, err := s.findEntry(which)
 	if err != nil {
-		return Quarantined{}, err
+		return Restored{}, err
 	}
-	return quarantinedOf(entry), persist(func() error {
+	restored := Restored{Quarantined: quarantinedOf(entry)}
+	err = persist(func() (err error) {
 		p := s.newPlanner(ApplyOptions{})
+		if err := p.readRecords(); err != nil {
+			return err
+		}
+		p.future = p.present // No original is coming back.
 		if err := p.planRestore(entry, contents); err != nil {
 			return err
 		}
-		_, err := p.write(ctx, s.state, nil)
+		restored.Kept, err = p.write(ctx, s.state, nil)
+		restored.Dropped = p.dropped
 		return err
 	})
+	return restored, err
 }
 
 func (p *planner) planRestore(entry store.Entry, contents []byte) error {
-	resolved, err := p.present.Resolve(entry.Path)
+	item := p.old[entry.Path]
+	item.Path = entry.Path
+	resolved, err := resolveItem(p.present, item)
 	if err != nil {
 		return err
 	}
 	found, err := disk.Inspect(p.fs, resolved)
 	if err != nil {
 		return err
+	}
+	if entry.AttributesOnly {
+		if found.Type != entry.Type {
+			return fmt.Errorf("entry %d has only the mode and owner of %s, which is no longer a %s", entry.ID, entry.Path, nameOf(entry.Type))
+		}
+		p.addStep(resolved, found.WithoutContents(), entry.Node).AttributesOnly = true
+		return p.err
 	}
 	blocker := p.clearPath(resolved, false)
 	if found.Type == disk.Directory {
@@ -118,8 +147,8 @@ func (p *planner) planRestore(entry store.Entry, contents []byte) error {
 	if entry.Type == disk.File {
 		p.hold(entry.Node, contents)
 	}
-	// What the state folder has anyway needs no second copy.
-	if !found.Matches(entry.Node) && !p.hasBytes(found.Node) {
+	// What the generation in place has anyway needs no second copy.
+	if !found.Matches(entry.Node) && (item.Shared() || !item.Matches(found.Node)) {
 		p.displace(entry.Path, resolved, found.Node, reasonReplaced)
 	}
 	p.addStep(resolved, found.Node, entry.Node)

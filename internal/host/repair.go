@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/nodetend/nodetend/internal/change"
@@ -39,9 +40,9 @@ func (h *Host) Repair(ctx context.Context, options RepairOptions) (*Report, erro
 }
 
 func (s *session) repair(ctx context.Context, manifest store.Manifest, options RepairOptions, report *Report) ([]change.Action, error) {
-	only := map[string]bool{}
+	only, leave := map[string]bool{}, setOf(options.Leave)
 	for _, d := range report.Drift {
-		if !slices.Contains(options.Leave, d.Path) {
+		if !leave[d.Path] {
 			only[d.Path] = true
 		}
 	}
@@ -52,7 +53,7 @@ func (s *session) repair(ctx context.Context, manifest store.Manifest, options R
 		return nil, err
 	}
 	p, err := s.plan(ctx, ApplyOptions{Policy: options.Policy}, func(p *planner) {
-		p.only = only
+		p.only, p.aboveOnly = only, above(maps.Keys(only))
 		p.adopt(manifest)
 	})
 	if refusal, refused := errors.AsType[*Refusal](err); refused {
@@ -76,19 +77,26 @@ func (s *session) repair(ctx context.Context, manifest store.Manifest, options R
 	if len(p.contents) > 1 {
 		p.collect() // More than the ledger was held: the bytes of shared files, of which no copy is wanted.
 	}
-	for i := range report.Drift {
-		p.markRepaired(&report.Drift[i], kept)
-	}
+	report.Dropped = p.dropped
+	p.markRepaired(report.Drift, kept)
 	return p.RepairActions, nil
 }
 
-func (p *planner) markRepaired(d *Drift, kept []Quarantined) {
-	if i := slices.IndexFunc(p.Repairs, func(c change.Change) bool { return c.Path == d.Path }); i >= 0 {
-		d.Repaired, d.NeedsReboot = true, needsReboot(p.options.Policy, p.Repairs[i])
-	} else if file, isAccounts := p.people.files[d.Path]; isAccounts {
-		d.Repaired = p.steps[file.resolved] != nil
+func (p *planner) markRepaired(drift []Drift, kept []Quarantined) {
+	repairs, ids := map[string]*change.Change{}, map[string]int{}
+	for i, c := range p.Repairs {
+		repairs[c.Path] = &p.Repairs[i]
 	}
-	if i := slices.IndexFunc(kept, func(q Quarantined) bool { return q.Path == d.Path }); i >= 0 {
-		d.Quarantine = kept[i].ID
+	for _, q := range kept {
+		ids[q.Path] = q.ID
+	}
+	for i := range drift {
+		d := &drift[i]
+		if c := repairs[d.Path]; c != nil {
+			d.Repaired, d.NeedsReboot = true, needsReboot(p.options.Policy, *c)
+		} else if file, isAccounts := p.people.files[d.Path]; isAccounts {
+			d.Repaired = p.steps[file.resolved] != nil
+		}
+		d.Quarantine = ids[d.Path]
 	}
 }

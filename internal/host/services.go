@@ -2,7 +2,6 @@ package host
 
 import (
 	"errors"
-	"iter"
 	"maps"
 	"path"
 	"slices"
@@ -53,8 +52,9 @@ func (p *planner) compileUnits(list []config.Unit) {
 	}
 	// Every link is worked out before any is placed. Those that a unit only brings along give way to the rest.
 	var own, brought []store.Item
+	links := units.NewLinker(futureTree{p})
 	for _, unit := range list {
-		for _, link := range p.enablement(unit) {
+		for _, link := range p.enablement(links, unit) {
 			item := store.Item{Path: link.Path, Role: store.Disabled, Name: unit.Name, Origin: unit.Origin}
 			if *unit.Enabled {
 				item.Role, item.Node = store.Enabled, linkTo(link.Target)
@@ -107,19 +107,18 @@ func (p *planner) compileUnitFiles(unit config.Unit) {
 	}
 }
 
-func (p *planner) enablement(unit config.Unit) []units.Link {
-	tree := futureTree{p}
+func (p *planner) enablement(linker *units.Linker, unit config.Unit) []units.Link {
 	switch {
 	case is(unit.Enabled, false):
-		return units.Disable(tree, unit.Name)
+		return linker.Disable(unit.Name)
 	case unit.Enabled == nil || is(unit.Mask, true):
 		return nil
 	}
-	links := units.Enable(tree, unit.Name)
+	links, brings := linker.Enable(unit.Name)
 	switch {
-	case !units.Exists(tree, unit.Name):
+	case !units.Exists(futureTree{p}, unit.Name):
 		p.warn("unit %s is not enabled: it has no contents, and this host has no such unit", unit.Name)
-	case len(links) == 0:
+	case len(links) == 0 && !brings:
 		p.warn("unit %s is not enabled: its [Install] section is missing, or names nothing that wants it", unit.Name)
 	}
 	return links
@@ -172,14 +171,20 @@ func (t futureTree) List(dir string) []string {
 	}
 	names, err := t.p.fs.ReadDir(resolved)
 	t.p.failUnlessOdd(err)
-	for _, paths := range []iter.Seq[string]{maps.Keys(t.p.placed), maps.Keys(t.p.owned)} {
-		for known := range paths {
-			if known != resolved && disk.Within(known, resolved) {
-				name, _, _ := strings.Cut(known[len(resolved)+1:], "/")
-				names = append(names, name)
-			}
-		}
-	}
+	names = slices.AppendSeq(names, maps.Keys(t.p.children[resolved]))
 	slices.Sort(names)
 	return slices.Compact(names)
+}
+
+// noteChild enters a path that is or will be managed in the listings of the directories above it.
+func (p *planner) noteChild(resolved string) {
+	for resolved != "/" {
+		dir, name := path.Dir(resolved), path.Base(resolved)
+		if p.children[dir][name] {
+			return
+		} else if p.children[dir] == nil {
+			p.children[dir] = map[string]bool{}
+		}
+		p.children[dir][name], resolved = true, dir
+	}
 }

@@ -174,6 +174,8 @@ func (s *session) rescue(path, foundAt string, node disk.Node) error {
 		return err
 	}
 	entry := store.Entry{ID: id, Path: path, Time: s.now(), Reason: "changed while an update was under way", Node: node}
+	// Without them the bytes are still worth keeping.
+	entry.Extended, _ = s.fs.Extended(foundAt)
 	dirty, err := s.store.Quarantine(entry, foundAt)
 	if err != nil {
 		return err
@@ -185,6 +187,7 @@ func (s *session) now() time.Time { return s.clock.Now().UTC() }
 
 // ready comes before every write.
 func (s *session) ready() error {
+	s.refreshRecovery()
 	setAside, err := s.store.Ready(s.stored, s.now())
 	if setAside != "" {
 		s.log.Warn("the state folder was damaged; what it held is kept", "damage", s.stored.Damage, "keptIn", setAside)
@@ -204,6 +207,7 @@ func (s *session) save() error {
 	if err := s.store.Insist(func() error { return s.store.Save(s.state) }); err != nil {
 		return err
 	}
+	s.state.Format = store.Format
 	s.saved, s.stored.State = text, s.state
 	return nil
 }

@@ -5,6 +5,9 @@ import (
 	"time"
 )
 
+// RecoveryUnit is the unit file by which a host shows that it has the recovery copy.
+const RecoveryUnit = "/etc/systemd/system/nodetend-recover.service"
+
 // System is the running machine, as opposed to its files. A host under --root has none.
 type System interface {
 	// BootID changes with every boot.

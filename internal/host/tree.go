@@ -2,6 +2,7 @@ package host
 
 import (
 	"errors"
+	"fmt"
 	"iter"
 	"maps"
 	"path"
@@ -12,6 +13,7 @@ import (
 	"github.com/nodetend/nodetend/internal/change"
 	"github.com/nodetend/nodetend/internal/host/disk"
 	"github.com/nodetend/nodetend/internal/host/store"
+	"github.com/nodetend/nodetend/internal/ignition"
 )
 
 // Linux's limits on a name and on a path.
@@ -33,6 +35,17 @@ func ancestors(name string) iter.Seq[string] {
 	}
 }
 
+// above is the directories above some paths.
+func above(paths iter.Seq[string]) map[string]bool {
+	dirs := map[string]bool{}
+	for name := range paths {
+		for dir := path.Dir(name); !dirs[dir]; dir = path.Dir(dir) {
+			dirs[dir] = true
+		}
+	}
+	return dirs
+}
+
 // reserved refuses the paths that no config may have.
 func (p *planner) reserved(item store.Item, resolved string) bool {
 	var why string
@@ -47,6 +60,8 @@ func (p *planner) reserved(item store.Item, resolved string) bool {
 		why = "its name holds a NUL"
 	case len(resolved) >= maxPath || slices.ContainsFunc(strings.Split(resolved, "/"), func(name string) bool { return len(name) > maxName }):
 		why = "its name is too long for the filesystem"
+	case strings.Count(resolved, "/") > ignition.MaxPathDepth:
+		why = fmt.Sprintf("on this host it is past the limit of %d levels; choose a shorter path", ignition.MaxPathDepth)
 	default:
 		return false
 	}
@@ -63,8 +78,8 @@ func (p *planner) checkNesting() {
 			continue
 		}
 		for dir := range ancestors(now) {
-			if above, placed := p.placed[dir]; placed && above.Type != disk.Directory {
-				p.refuse(item.Path, item.Origin, "on this host it lies beneath %s, which the config does not make a directory; drop one", above.Path)
+			if other, placed := p.placed[dir]; placed && other.Type != disk.Directory {
+				p.refuse(item.Path, item.Origin, "on this host it lies beneath %s, which the config does not make a directory; drop one", other.Path)
 			}
 		}
 		if now != resolved {
@@ -130,7 +145,7 @@ func (p *planner) clearPath(resolved string, displace bool) (blocker string) {
 		if wanted || will.Type != disk.Absent && (!displace || planned != nil || owned) {
 			return dir
 		}
-		made := disk.Node{Type: disk.Directory, Mode: 0o755, UID: disk.AnyID, GID: disk.AnyID}
+		made := p.newDirectory(dir, plainDirectory)
 		if p.made[dir] = true; planned != nil {
 			planned.After = made
 			continue
@@ -147,7 +162,7 @@ func (p *planner) clearPath(resolved string, displace bool) (blocker string) {
 func (p *planner) restoreDirectory(dir string, item store.Item, is disk.Node) {
 	if is.Type == disk.Absent {
 		p.own(dir, item, is)
-		p.addStep(dir, is, item.Node)
+		p.addStep(dir, is, p.layDirectory(dir, item, is).after)
 	}
 }
 
@@ -205,6 +220,10 @@ func (p *planner) pruneDirectories() {
 			}
 		}
 	}
+	reported := map[string]bool{}
+	for _, c := range p.Changes {
+		reported[c.Path] = true
+	}
 	for _, dir := range slices.Backward(slices.Sorted(maps.Keys(p.made))) {
 		if s := p.steps[dir]; s != nil && s.After.Type != disk.Directory {
 			delete(p.made, dir)
@@ -217,7 +236,7 @@ func (p *planner) pruneDirectories() {
 		} else if p.willBeEmpty(dir) {
 			delete(p.made, dir)
 			p.addStep(dir, found, disk.Node{})
-			if p.old[dir].Role == store.Directory && !slices.ContainsFunc(p.Changes, func(c change.Change) bool { return c.Path == dir }) {
+			if p.old[dir].Role == store.Directory && !reported[dir] {
 				p.Changes = append(p.Changes, change.Change{Kind: change.Directory, Op: change.Remove, Path: dir})
 			}
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/nodetend/nodetend/internal/change"
 	"github.com/nodetend/nodetend/internal/host/accounts"
 	"github.com/nodetend/nodetend/internal/host/disk"
+	"github.com/nodetend/nodetend/internal/host/fragment"
 	"github.com/nodetend/nodetend/internal/host/store"
 )
 
@@ -52,6 +53,7 @@ type VerifyOptions struct {
 // RepairOptions say how to repair.
 type RepairOptions struct {
 	VerifyOptions
+	// Policy is, if zero, the one that the host keeps.
 	Policy change.Policy
 	// Allow is DisruptNone or DisruptRestart. Restarts above it stay owed.
 	Allow change.Disruption
@@ -68,6 +70,8 @@ type Report struct {
 	Skipped  []change.Action `json:"skipped,omitempty"`
 	Owed     []change.Action `json:"owed,omitempty"`
 	Warnings []string        `json:"warnings,omitempty"`
+	// Dropped lists what the quarantine gave up to make room.
+	Dropped []Quarantined `json:"dropped,omitempty"`
 }
 
 // Verify lists every difference between the disk and the generation in place. It returns ErrFresh where
@@ -100,7 +104,10 @@ func (s *session) verify(options VerifyOptions) (*Report, store.Manifest, error)
 			items = append(items, item)
 		}
 	}
-	report := &Report{Config: manifest.Name, Drift: s.checkItems(items), Owed: actionsOf(s.state.Owed)}
+	report := &Report{Config: manifest.Name, Owed: actionsOf(s.state.Owed)}
+	if report.Drift, err = s.checkItems(items); err != nil {
+		return nil, manifest, err
+	}
 	if len(manifest.Users)+len(manifest.Groups) > 0 && slices.ContainsFunc(accounts.Editable, wanted) {
 		drift, err := s.checkAccounts(manifest)
 		if err != nil {
@@ -126,7 +133,24 @@ func setOf(names []string) map[string]bool {
 	return set
 }
 
-func (s *session) checkItems(items []store.Item) []Drift {
+// fragmentRecords says how each fragment is in its file, by path.
+func (s *session) fragmentRecords(items []store.Item) (map[string]fragment.Record, error) {
+	if !slices.ContainsFunc(items, func(item store.Item) bool { return item.FragmentSum() != "" }) {
+		return nil, nil
+	}
+	records := map[string]fragment.Record{}
+	ledger, err := s.stored.CurrentLedger()
+	for _, original := range ledger.Originals {
+		records[original.Path] = original.Fragment.Record
+	}
+	return records, err
+}
+
+func (s *session) checkItems(items []store.Item) ([]Drift, error) {
+	records, err := s.fragmentRecords(items)
+	if err != nil {
+		return nil, err
+	}
 	resolver := disk.NewResolver(s.fs)
 	sightings, resolved := make([]sighting, len(items)), make([]string, len(items))
 	for i, item := range items {
@@ -135,6 +159,11 @@ func (s *session) checkItems(items []store.Item) []Drift {
 	inParallel(len(items), func(i int) {
 		if sightings[i].err == nil {
 			sightings[i] = observe(s.fs, resolved[i], items[i])
+		}
+		if seen, sum := &sightings[i], items[i].FragmentSum(); seen.err == nil && sum != "" {
+			var text []byte
+			text, seen.err = s.store.Read(sum)
+			seen.lacksFragment = !records[items[i].Path].In(seen.contents, text)
 		}
 	})
 	drift := []Drift{}
@@ -156,11 +185,14 @@ func (s *session) checkItems(items []store.Item) []Drift {
 			drift = append(drift, driftOf(item, seen.Node, aspect))
 		}
 	}
-	return drift
+	return drift, nil
 }
 
 func driftOf(item store.Item, found disk.Node, aspect disk.Aspect) Drift {
 	d := Drift{Path: item.Path, Kind: DriftKind(aspect)}
+	if found.Type == item.Type && (item.Shared() || item.Role == store.Directory) {
+		item.Node = wantedAttributes(item, found)
+	}
 	modeMismatch := func() string {
 		want, have := goMode(item.Node), goMode(found)
 		return fmt.Sprintf("mode mismatch for file: %q; expected: %v/%d/%#o; received: %v/%d/%#o", item.Path, want, want, want, have, have, have)
@@ -184,6 +216,8 @@ func driftOf(item store.Item, found disk.Node, aspect disk.Aspect) Drift {
 	case aspect == disk.InOwner:
 		d.Detail = fmt.Sprintf("is %d:%d, should be %d:%d", found.UID, found.GID, item.UID, item.GID)
 		d.Message = fmt.Sprintf("owner mismatch for file: %q; expected: %d:%d; received: %d:%d", item.Path, item.UID, item.GID, found.UID, found.GID)
+	case item.Role == store.Fragment && item.Keys == "":
+		d.Detail, d.Message = "lacks what is appended to it", fmt.Sprintf("content mismatch for file %q", item.Path)
 	default:
 		d.Message = fmt.Sprintf("content mismatch for file %q", item.Path)
 	}
@@ -206,7 +240,7 @@ func (s *session) checkAccounts(manifest store.Manifest) ([]Drift, error) {
 	if p.ledger, err = s.stored.CurrentLedger(); err != nil {
 		return nil, err
 	}
-	p.manifest.Wanted = manifest.Wanted
+	p.manifest.Wanted, p.people.current, p.people.earlier = manifest.Wanted, manifest.Wanted, p.ledger.Accounts
 	p.planAccounts()
 	var drift []Drift
 	for _, d := range accounts.Differences(p.people.before, p.people.after) {

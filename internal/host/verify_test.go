@@ -109,7 +109,7 @@ func TestTheQuarantineIsBoundedAndKeepsWhatMayBeAnOriginal(t *testing.T) {
 		m.repair()
 	}
 	kept := m.quarantined()
-	equal(t, "entries", len(kept), store.MaxQuarantineEntries+1)
+	equal(t, "entries", len(kept), 1+store.MaxQuarantineEntries+len(wanted.Files))
 	equal(t, "the oldest and the newest", kept[0]+" "+kept[len(kept)-1], "/etc/f0=the only copy /etc/f29=7")
 
 	must(m.RestoreQuarantined(ctx, "1"))(t)

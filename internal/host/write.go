@@ -52,8 +52,12 @@ func (p *planner) write(ctx context.Context, next store.State, keep map[string]s
 		return nil, p.blame(err)
 	}
 	if len(p.displaced) > 0 {
-		if err := p.store.TrimQuarantine(p.displaced[0].ID); err != nil {
+		dropped, err := p.store.TrimQuarantine(p.displaced[0].ID, p.isPackagesCopy())
+		if err != nil {
 			p.log.Warn("could not trim the quarantine", "error", err)
+		}
+		for _, entry := range dropped {
+			p.dropped = append(p.dropped, quarantinedOf(entry))
 		}
 	}
 	var kept []Quarantined
@@ -66,7 +70,7 @@ func (p *planner) write(ctx context.Context, next store.State, keep map[string]s
 var errUnfinished = errors.New("the update was cut short, and the next command will finish or undo it")
 
 func (p *planner) lockAccounts(ctx context.Context) (func(), error) {
-	edits := slices.ContainsFunc(slices.Collect(maps.Values(p.steps)), func(s *step) bool { return s.Shared && !s.Keys })
+	edits := slices.ContainsFunc(slices.Collect(maps.Values(p.steps)), func(s *step) bool { return s.editsAccounts() })
 	if p.system == nil || !edits {
 		return func() {}, nil
 	}
@@ -83,10 +87,10 @@ func (p *planner) run(ctx context.Context, transaction *journal.Transaction, nex
 	var blobsErr error
 	var storing sync.WaitGroup
 	// Creating files is most of the work of a large update, and half of them are blobs.
-	if storing.Go(func() { blobs, blobsErr = p.storeBlobs(keep) }); len(p.steps) < manySteps {
+	if storing.Go(func() { blobs, blobsErr = p.storeBlobs(ctx, keep) }); len(p.steps) < manySteps {
 		storing.Wait()
 	}
-	staged, err := transaction.Stage(p.source)
+	staged, err := transaction.Stage(ctx, p.source)
 	if storing.Wait(); err != nil || blobsErr != nil {
 		return cmp.Or(err, blobsErr)
 	}
@@ -117,6 +121,9 @@ func (p *planner) source(sum string) (io.ReadCloser, error) {
 	if contents, held := p.contents[sum]; held {
 		return io.NopCloser(bytes.NewReader(contents)), nil
 	}
+	if at := p.elsewhere[sum]; at != "" {
+		return p.store.OpenAt(at, sum)
+	}
 	return p.store.Open(sum)
 }
 
@@ -135,12 +142,15 @@ func (p *planner) missingBlobs() (missing []string, err error) {
 	return missing, nil
 }
 
-func (p *planner) storeBlobs(keep map[string]string) (dirty []string, err error) {
+func (p *planner) storeBlobs(ctx context.Context, keep map[string]string) (dirty []string, err error) {
 	missing, err := p.missingBlobs()
 	if err != nil {
 		return nil, err
 	}
 	for _, sum := range missing {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
 		file, err := p.store.Put(sum, bytes.NewReader(p.contents[sum]))
 		if err != nil {
 			return nil, fmt.Errorf("storing the config: %w", err)
@@ -178,9 +188,10 @@ func (p *planner) quarantine() (dirty []string, err error) {
 	if err != nil {
 		return nil, err
 	}
+	now := p.now()
 	for i := range p.displaced {
 		d := &p.displaced[i]
-		d.ID, d.Time = id+i, p.now()
+		d.ID, d.Time = id+i, now
 		written, err := p.store.Quarantine(d.Entry, d.resolved)
 		if disk.IsAbsent(err) {
 			err = journal.ErrChanged
@@ -196,7 +207,7 @@ func (p *planner) quarantine() (dirty []string, err error) {
 func (p *planner) relabel(ctx context.Context) error {
 	var written []string
 	for resolved, s := range p.steps {
-		if s.After.Type != disk.Absent {
+		if s.After.Type != disk.Absent && !s.InPlace() && !s.After.Extended.Labelled() {
 			written = append(written, resolved)
 		}
 	}

@@ -84,8 +84,10 @@ func TestEachFaultIsNamedOnceAndWithoutContents(t *testing.T) {
 		{document("3.2.0", `"systemd":{"units":[{"name":"../a.service"}]}`), "not a unit name"},
 		{document("3.2.0", `"systemd":{"units":[{"name":"a.service","contents":"[Unit] PRIVATE\n"}]}`), `unit "a.service": invalid unit content`},
 		{document("3.2.0", `"passwd":{"users":[{"name":"a","gecos":"PRIVATE\nroot::0"}]}`), "colon or a line break"},
-		{files("2.2.0", `{"path":"/a"}`), "filesystem: root"},
-		{files("2.2.0", `{"filesystem":"root","path":"/a"},{"filesystem":"root","path":"/b","mode":644}`), "files[1].mode"},
+		{files("2.2.0", `{"path":"/a","overwrite":false}`), "filesystem: root"},
+		{files("2.2.0", `{"filesystem":"root","path":"/a","overwrite":false},{"filesystem":"root","path":"/b","mode":644,"overwrite":false}`), "files[1].mode"},
+		{files("3.2.0", `{"path":"/a","contents":{"source":""}}`), "write `data:,` if an empty file is meant"},
+		{files("3.2.0", `{"path":"`+strings.Repeat("/a", MaxPathDepth+1)+`"}`), "limit of 64 levels"},
 		{document("2.2.0", `"networkd":{"units":[{"name":"a.network"}]}`), "networkd units are not supported"},
 		{document("2.2.0", `"storage":{"filesystems":[{"name":"data"}]}`), `only the filesystem "root"`},
 	} {

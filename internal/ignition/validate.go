@@ -27,6 +27,9 @@ const (
 	stateFolder = "/var/lib/nodetend"
 )
 
+// MaxPathDepth bounds the levels of a path. The kernel walks all of them in each call, for each directory on the way.
+const MaxPathDepth = 64
+
 type validator struct {
 	// legacy configs may repeat files, units, users and keys, and spell a fragment as contents.
 	legacy   bool
@@ -108,6 +111,8 @@ func (v *validator) node(node types.Node, field string) {
 		v.problems.Errorf(field+".path", "path %q is not in its simplest form; write %q", p, path.Clean(p))
 	case p == "/" || strings.ContainsFunc(p, unicode.IsControl) || tooLong(p):
 		v.problems.Errorf(field+".path", "%.200q is not a path that can be managed", p)
+	case strings.Count(p, "/") > MaxPathDepth:
+		v.problems.Errorf(field+".path", "%.200q is past the limit of %d levels; choose a shorter path", p, MaxPathDepth)
 	case p == forceFile || p == stateFolder || strings.HasPrefix(p, stateFolder+"/"):
 		v.problems.Errorf(field+".path", "%q belongs to nodetend itself", p)
 	case v.claimed[p] != "" && v.legacy && strings.Contains(field, ".files["):
@@ -159,11 +164,21 @@ func (v *validator) mode(mode *int, p, field string, directory bool) {
 	}
 }
 
+// KeepsContents reports whether an entry leaves a file's contents to the host. Ignition 2 has no way to leave
+// the source out, so an empty one counts too where the entry says not to overwrite.
+func KeepsContents(file *types.File) bool {
+	source := file.Contents.Source
+	return source == nil || *source == "" && !ptr.Deref(file.Overwrite, true)
+}
+
 func (v *validator) file(file *types.File, field string) {
 	v.node(file.Node, field)
 	v.mode(file.Mode, file.Path, field, false)
 	if ptr.Deref(file.Overwrite, false) && file.Contents.Source == nil {
 		v.problems.Errorf(field+".overwrite", "%q has overwrite: true but no contents.source; for an empty file give `source: \"data:,\"`", file.Path)
+	}
+	if !KeepsContents(file) && *file.Contents.Source == "" {
+		v.problems.Warnf(field+".contents.source", "%q: the source is an empty string, which a host refuses where the file has contents; write `data:,` if an empty file is meant", file.Path)
 	}
 	v.resource(file.Contents, file.Path, field+".contents")
 	for i, fragment := range file.Append {

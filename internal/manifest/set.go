@@ -61,6 +61,7 @@ func (s *Set) Bare(mc *mcfgv1.MachineConfig) bool { return s.places[mc].bare }
 
 // Locate fills in, in place, the file and line of problems about the set's objects.
 func (s *Set) Locate(problems problem.List) problem.List {
+	keys := keyIndex{}
 	for i := range problems {
 		p := &problems[i]
 		at, ok := s.places[p.Object]
@@ -71,14 +72,27 @@ func (s *Set) Locate(problems problem.List) problem.List {
 			p.Kind, p.Field = "Ignition config", strings.TrimPrefix(strings.TrimPrefix(p.Field, ignition.Field), ".")
 		}
 		if p.File = at.file; p.Line == 0 {
-			p.Line = lineOf(at.node, p.Field)
+			p.Line = keys.lineOf(at.node, p.Field)
 		}
 	}
 	return problems
 }
 
+// keyIndex holds, for each mapping that has been searched, the place of each key's last mention.
+type keyIndex map[*yaml.Node]map[string]int
+
+func (x keyIndex) of(mapping *yaml.Node) map[string]int {
+	if x[mapping] == nil && mapping.Kind == yaml.MappingNode {
+		x[mapping] = map[string]int{}
+		for i := 0; i+1 < len(mapping.Content); i += 2 {
+			x[mapping][mapping.Content[i].Value] = i
+		}
+	}
+	return x[mapping]
+}
+
 // lineOf finds a field, or the nearest thing above it that exists.
-func lineOf(n *yaml.Node, field string) int {
+func (x keyIndex) lineOf(n *yaml.Node, field string) int {
 	line := n.Line
 	for field != "" && n != nil {
 		parent := resolved(n)
@@ -90,11 +104,10 @@ func lineOf(n *yaml.Node, field string) int {
 			continue
 		}
 		field = strings.TrimPrefix(field, ".")
-		// Keys may hold dots, so the field is matched against them and not split.
-		for i := len(parent.Content) - 2; i >= 0 && parent.Kind == yaml.MappingNode; i -= 2 {
-			key := parent.Content[i]
-			if rest, ok := strings.CutPrefix(field, key.Value); ok && key.Value != "" && (rest == "" || rest[0] == '.' || rest[0] == '[') {
-				n, field, line = parent.Content[i+1], rest, key.Line
+		// Keys may hold dots, so each place where one could end is tried, the last first.
+		for end := len(field); end > 0; end = strings.LastIndexAny(field[:end], ".[") {
+			if i, found := x.of(parent)[field[:end]]; found {
+				n, field, line = parent.Content[i+1], field[end:], parent.Content[i].Line
 				break
 			}
 		}

@@ -7,7 +7,7 @@ func TestNothingSteersTheTerminal(t *testing.T) {
 		"/etc/café 1":     "/etc/café 1",
 		"a\r\nb\tc":       "a  b c",
 		"\x1b[2J\u202eup": `\x1b[2J\u202eup`,
-		"\x9b":            "\ufffd",
+		"\x9b":            `\x9b`,
 	} {
 		if got := Line(text); got != want {
 			t.Errorf("Line(%q) = %q, want %q", text, got, want)

@@ -118,9 +118,11 @@ func drawConfig(t *rapid.T) types.Config {
 			Gecos: text(), HomeDir: text(), PasswordHash: text(), PrimaryGroup: text(), Shell: text(),
 			NoCreateHome: flag(), NoLogInit: flag(), NoUserGroup: flag(), ShouldExist: flag(), System: flag(),
 		})
-		c.Passwd.Groups = append(c.Passwd.Groups, types.PasswdGroup{Name: name, Gid: maybe(t, 1, 2)})
+		c.Passwd.Groups = append(c.Passwd.Groups, types.PasswdGroup{Name: name, Gid: maybe(t, 1, 2), PasswordHash: text(), ShouldExist: flag(), System: flag()})
 	}
-	c.KernelArguments.ShouldExist = some[types.KernelArgument](t, "x", "y")
+	arguments := some[types.KernelArgument](t, "x", "y", "z")
+	split := rapid.IntRange(0, len(arguments)).Draw(t, "split")
+	c.KernelArguments = types.KernelArguments{ShouldExist: arguments[:split], ShouldNotExist: arguments[split:]}
 	return c
 }
 

@@ -21,10 +21,14 @@ type merger struct {
 	// rest is all that has no index here. It is small, and the library merges it.
 	rest types.Config
 	// nodes holds files, directories and links, which share one space of paths.
-	nodes []*node
-	paths map[string]*node
-	units keyed[unit]
-	users keyed[user]
+	nodes  []*node
+	paths  map[string]*node
+	units  keyed[unit]
+	users  keyed[user]
+	groups keyed[types.PasswdGroup]
+	// arguments holds both lists of kernelArguments, which share one space of names.
+	arguments   []*argument
+	argumentsBy map[types.KernelArgument]*argument
 	// stepped is set once a config has been merged into the first.
 	stepped bool
 
@@ -74,6 +78,11 @@ type user struct {
 	in   map[types.Group]bool
 }
 
+type argument struct {
+	text        types.KernelArgument
+	shouldExist bool
+}
+
 // keyed is a list in order of first mention.
 type keyed[T any] struct {
 	list  []*T
@@ -93,9 +102,10 @@ func (k *keyed[T]) at(key string) *T {
 
 func newMerger() *merger {
 	return &merger{
-		rest:    types.Config{Ignition: types.Ignition{Version: ignition.Version}},
-		paths:   map[string]*node{},
-		origins: origins.Map{},
+		rest:        types.Config{Ignition: types.Ignition{Version: ignition.Version}},
+		paths:       map[string]*node{},
+		origins:     origins.Map{},
+		argumentsBy: map[types.KernelArgument]*argument{},
 	}
 }
 
@@ -120,24 +130,27 @@ func (m *merger) add(mc *mcfgv1.MachineConfig, config *types.Config, first bool)
 		m.addUser(u)
 		m.origins[origins.User(u.Name)] = mc.Name
 	}
+	for _, g := range config.Passwd.Groups {
+		m.addGroup(g)
+		m.origins[origins.Group(g.Name)] = mc.Name
+	}
+	m.addArguments(config.KernelArguments.ShouldExist, true)
+	m.addArguments(config.KernelArguments.ShouldNotExist, false)
 	m.addRest(mc.Name, *config)
 }
 
 func (m *merger) addRest(origin string, rest types.Config) {
+	for _, section := range ignition.BootOnly(&rest) {
+		m.origins[section.Field] = origin
+	}
 	rest.Storage.Files, rest.Storage.Directories, rest.Storage.Links = nil, nil, nil
-	rest.Systemd.Units, rest.Passwd.Users = nil, nil
+	rest.Systemd.Units, rest.Passwd, rest.KernelArguments = nil, types.Passwd{}, types.KernelArguments{}
 	rest.Ignition.Version = ignition.Version
 	if reflect.DeepEqual(rest, types.Config{Ignition: types.Ignition{Version: ignition.Version}}) {
 		return
 	}
 	merged, _ := merge.MergeStructTranscribe(m.rest, rest)
 	m.rest = merged.(types.Config)
-	for _, group := range rest.Passwd.Groups {
-		m.origins[origins.Group(group.Name)] = origin
-	}
-	for _, section := range ignition.BootOnly(&rest) {
-		m.origins[section.Field] = origin
-	}
 }
 
 func (m *merger) addNode(child *node) {
@@ -227,6 +240,27 @@ func (m *merger) addUser(child types.PasswdUser) {
 	}
 }
 
+func (m *merger) addGroup(child types.PasswdGroup) {
+	g := m.groups.at(child.Name)
+	*g = types.PasswdGroup{
+		Name:         child.Name,
+		Gid:          cmp.Or(child.Gid, g.Gid),
+		PasswordHash: cmp.Or(child.PasswordHash, g.PasswordHash),
+		ShouldExist:  cmp.Or(child.ShouldExist, g.ShouldExist),
+		System:       cmp.Or(child.System, g.System),
+	}
+}
+
+// addArguments moves an argument that changes lists to the end of its new one.
+func (m *merger) addArguments(list []types.KernelArgument, shouldExist bool) {
+	for _, text := range list {
+		if known := m.argumentsBy[text]; known == nil || known.shouldExist != shouldExist {
+			m.argumentsBy[text] = &argument{text, shouldExist}
+			m.arguments = append(m.arguments, m.argumentsBy[text])
+		}
+	}
+}
+
 func appendNew[T comparable](list, more []T, seen map[T]bool) []T {
 	for _, entry := range more {
 		if !seen[entry] {
@@ -263,6 +297,18 @@ func (m *merger) finish() types.Config {
 	}
 	for _, u := range m.users.list {
 		config.Passwd.Users = append(config.Passwd.Users, u.PasswdUser)
+	}
+	for _, g := range m.groups.list {
+		config.Passwd.Groups = append(config.Passwd.Groups, *g)
+	}
+	for _, a := range m.arguments {
+		switch lists := &config.KernelArguments; {
+		case m.argumentsBy[a.text] != a: // moved to the other list
+		case a.shouldExist:
+			lists.ShouldExist = append(lists.ShouldExist, a.text)
+		default:
+			lists.ShouldNotExist = append(lists.ShouldNotExist, a.text)
+		}
 	}
 	return config
 }

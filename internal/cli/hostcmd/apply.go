@@ -113,7 +113,7 @@ func Plan() (*cobra.Command, *PlanFlags) {
 
 It lists each change, and each reload, restart or reboot with the change and the rule that call for it.
 It refuses whatever apply would refuse. --diff shows contents, except of files that come from a Secret
-or are not world-readable.`,
+or that not every user of the host can read.`,
 		Example: `  nodetend plan -f configs/ --root /tmp/node --diff
 
   # In a pipeline: status 1 if anything would change

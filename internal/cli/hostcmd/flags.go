@@ -21,15 +21,16 @@ type policyFlag struct{ file string }
 
 func addPolicy(cmd *cobra.Command) *policyFlag {
 	p := &policyFlag{}
-	cmd.Flags().StringVar(&p.file, "policy", "", "`FILE` or folder with a MachineConfiguration, whose disruption policy is laid over the built-in one")
+	cmd.Flags().StringVar(&p.file, "policy", "", "`FILE` or folder with a MachineConfiguration, whose disruption policy counts in place of the one that the host keeps")
 	return p
 }
 
+// load gives the zero Policy, which stands for the host's own, unless the flag is set.
 func (p *policyFlag) load(cmd *cobra.Command) (change.Policy, error) {
 	if p.file == "" && cmd.Flags().Changed("policy") {
-		return change.Policy{}, errors.New("--policy is empty; give a file, or leave the flag out for the built-in policy")
+		return change.Policy{}, errors.New("--policy is empty; give a file, or leave the flag out for the policy that the host keeps")
 	} else if p.file == "" {
-		return change.DefaultPolicy(), nil
+		return change.Policy{}, nil
 	}
 	set := manifest.Read([]string{p.file}, cmd.InOrStdin())
 	policy, problems := inputflags.Policy(set)

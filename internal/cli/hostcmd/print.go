@@ -117,7 +117,7 @@ func Diff(c change.Change, hidden string) string {
 		return fmt.Sprintf("%s: binary contents differ\n", name)
 	}
 	diff := udiff.Unified(name+" (now)", name+" (wanted)", string(c.Before), string(c.After))
-	return strings.NewReplacer("\x1b", `\e`, "\r", `\r`, "\b", `\b`).Replace(diff)
+	return printable.Text(diff)
 }
 
 func printRan(w io.Writer, t *target, done, skipped, owed []change.Action) {
@@ -149,10 +149,21 @@ func firstReason(action change.Action) string {
 	return " (" + printable.Line(action.Because[0]) + "; and more)"
 }
 
-func printOutcome(w io.Writer, t *target, result *host.Result) {
-	for _, q := range result.Quarantined {
+func printQuarantined(w io.Writer, kept, dropped []host.Quarantined) {
+	for _, q := range kept {
 		fmt.Fprintf(w, "kept what was at %s: see 'quarantine show %d'\n", printable.Line(q.Path), q.ID)
 	}
+	for _, q := range dropped {
+		fmt.Fprintln(w, printable.Line(droppedLine(q)))
+	}
+}
+
+func droppedLine(q host.Quarantined) string {
+	return fmt.Sprintf("dropped quarantine entry %d to make room: %s as it was at %s", q.ID, q.Path, clockTime(q.Time))
+}
+
+func printOutcome(w io.Writer, t *target, result *host.Result) {
+	printQuarantined(w, result.Quarantined, result.Dropped)
 	owed := result.Owed
 	if result.Rebooting {
 		owed = nil

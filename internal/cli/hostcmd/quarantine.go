@@ -17,8 +17,8 @@ func quarantine() *cobra.Command {
 		Use:   "quarantine",
 		Short: "List, show and restore the edits that repairs displaced",
 		Long: `Whatever nodetend displaces and did not put there itself goes to quarantine. An entry is named by its
-ID, or by its path for the newest one there. The oldest entries go once the quarantine is full, except
-pinned ones, which may be the only copy of an original.`,
+ID, or by its path for the newest one there. Once the quarantine is full, the command that drops an entry says
+so. Pinned ones, which may be the only copy of an original, are never dropped.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
@@ -41,17 +41,24 @@ func quarantineList() *cobra.Command {
 	return cmd
 }
 
+func describeEntry(e host.Quarantined) string {
+	switch {
+	case e.AttributesOnly:
+		return fmt.Sprintf("mode %s, owner %s", e.Mode, e.Owner)
+	case e.Type == disk.Symlink:
+		return "link to " + e.Target
+	}
+	return fmt.Sprintf("%s, mode %s", count(int(e.Size), "byte"), e.Mode)
+}
+
 func printEntries(w io.Writer, entries []host.Quarantined) {
 	rows := [][]string{{"ID", "DISPLACED", "PATH", "WAS", "REASON"}}
 	for _, e := range entries {
-		was, reason := fmt.Sprintf("%s, mode %s", count(int(e.Size), "byte"), e.Mode), e.Reason
-		if e.Type == disk.Symlink {
-			was = "link to " + e.Target
-		}
+		reason := e.Reason
 		if e.Pinned {
 			reason += " (pinned)"
 		}
-		rows = append(rows, []string{strconv.Itoa(e.ID), clockTime(e.Time), e.Path, was, reason})
+		rows = append(rows, []string{strconv.Itoa(e.ID), clockTime(e.Time), e.Path, describeEntry(e), reason})
 	}
 	if len(entries) == 0 {
 		rows = [][]string{{"the quarantine is empty"}}
@@ -71,6 +78,11 @@ func quarantineShow() *cobra.Command {
 		entry, contents, err := h.ReadQuarantined(cmd.Context(), args[0])
 		if err != nil {
 			return err
+		}
+		if entry.AttributesOnly {
+			return printAs(t, entry, func(w io.Writer) {
+				fmt.Fprintf(w, "%s had %s; its contents had not changed\n", printable.Line(entry.Path), describeEntry(entry))
+			})
 		}
 		if entry.Type == disk.Symlink {
 			return printAs(t, entry, func(w io.Writer) {
@@ -102,7 +114,10 @@ so place a hold first, and move the edit into a MachineConfig to keep it.`,
 		if err != nil {
 			return err
 		}
-		return printAs(t, entry, func(w io.Writer) { fmt.Fprintf(w, "restored %s from entry %d\n", printable.Line(entry.Path), entry.ID) })
+		return printAs(t, entry, func(w io.Writer) {
+			printQuarantined(w, entry.Kept, entry.Dropped)
+			fmt.Fprintf(w, "restored %s from entry %d\n", printable.Line(entry.Path), entry.ID)
+		})
 	}
 	return cmd
 }

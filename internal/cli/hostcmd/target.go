@@ -108,3 +108,10 @@ func (t *target) warn(warnings []string) {
 		fmt.Fprintln(t.cmd.ErrOrStderr(), "warning:", printable.Line(warning))
 	}
 }
+
+// warnIfOutdated is for a host with no cluster, where no agent has the config to apply again.
+func (t *target) warnIfOutdated(h *host.Host) {
+	if state, err := h.State(); err == nil && state.Outdated && len(state.Cluster) == 0 {
+		t.warn([]string{"an earlier release recorded this generation, with each directory and appended file whole; apply its config again to give back what the config does not name"})
+	}
+}

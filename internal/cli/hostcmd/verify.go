@@ -48,6 +48,7 @@ restart. It never reboots. The exit status is 1 while any drift stands.`,
 			return err
 		}
 		t.warn(report.Warnings)
+		t.warnIfOutdated(h)
 		err = errors.Join(err, printAs(t, report, func(w io.Writer) { printReport(w, t, report) }))
 		if err == nil && slices.ContainsFunc(report.Drift, func(d host.Drift) bool { return !d.Repaired }) {
 			return verb.ErrFound
@@ -89,6 +90,7 @@ func driftRows(list []host.Drift) (rows [][]string) {
 
 func printReport(w io.Writer, t *target, report *host.Report) {
 	printTable(w, driftRows(report.Drift))
+	printQuarantined(w, nil, report.Dropped)
 	printRan(w, t, report.Done, report.Skipped, report.Owed)
 	left := len(slices.DeleteFunc(slices.Clone(report.Drift), func(d host.Drift) bool { return d.Repaired }))
 	switch {
@@ -127,6 +129,7 @@ A path that something keeps rewriting is repaired ever more rarely. With -o json
 		if *reportOnly {
 			settings.Mode = v1alpha1.DriftReport
 		}
+		t.warnIfOutdated(h)
 		monitor := drift.New(h, drift.Options{Log: t.logger()})
 		monitor.Configure(settings)
 		return monitor.Run(cmd.Context(), func(status drift.Status) {
@@ -141,6 +144,9 @@ func printStatus(w io.Writer, status drift.Status) {
 	rows := driftRows(slices.Concat(status.Repaired, status.Standing))
 	for _, path := range status.Contested {
 		rows = append(rows, []string{"contested", "", path, "something keeps rewriting it; stop that, or use --exempt"})
+	}
+	for _, q := range status.Dropped {
+		rows = append(rows, []string{droppedLine(q)})
 	}
 	if len(rows) == 0 {
 		rows = [][]string{{"no drift"}}

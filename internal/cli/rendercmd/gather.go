@@ -2,6 +2,7 @@ package rendercmd
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"encoding/base64"
 	"fmt"
@@ -36,6 +37,8 @@ type gatherer struct {
 
 func (g *gatherer) tree(root string) error {
 	found := 0
+	// reach holds, for each folder, the permissions that a file in it can be said to give.
+	reach := map[string]fs.FileMode{}
 	// The separator makes a root that is itself a link count as its folder.
 	err := filepath.WalkDir(root+string(filepath.Separator), func(local string, entry fs.DirEntry, err error) error {
 		if err != nil {
@@ -45,15 +48,24 @@ func (g *gatherer) tree(root string) error {
 			return filepath.SkipDir
 		}
 		relative, err := filepath.Rel(root, local)
-		if err != nil || entry.IsDir() || slices.Contains([]string{".git", ".gitkeep", ".DS_Store"}, entry.Name()) {
+		if err != nil || slices.Contains([]string{".git", ".gitkeep", ".DS_Store"}, entry.Name()) {
 			return err
 		}
-		found++
-		target := "/" + filepath.ToSlash(relative)
-		if entry.Type()&fs.ModeSymlink == 0 {
-			return g.file(target, local)
+		target := path.Join("/", filepath.ToSlash(relative))
+		if entry.IsDir() {
+			info, err := entry.Info()
+			if err == nil {
+				reach[target] = reachOf(target, info.Mode(), cmp.Or(reach[path.Dir(target)], fs.ModePerm))
+			}
+			return err
+		}
+		if found++; entry.Type()&fs.ModeSymlink == 0 {
+			return g.file(target, local, reach[path.Dir(target)])
 		}
 		to, err := os.Readlink(local)
+		if !utf8.ValidString(target) || !utf8.ValidString(to) {
+			return notUTF8(local)
+		}
 		if match := unitPath.FindStringSubmatch(target); match != nil && match[2] == "" && to == "/dev/null" {
 			g.named(match[1]).Mask = new(true)
 			return nil
@@ -68,15 +80,33 @@ func (g *gatherer) tree(root string) error {
 	return err
 }
 
+// reachOf narrows the permissions that count in a private folder, since a host would make that folder open to all.
+// The top levels and the homes are on every host already.
+func reachOf(folder string, mode, above fs.FileMode) fs.FileMode {
+	if parent := path.Dir(folder); parent == "/" || parent == "/home" || parent == "/var/home" {
+		return above
+	}
+	for _, class := range []fs.FileMode{0o070, 0o007} {
+		if mode&class&0o111 == 0 {
+			above &^= class
+		}
+	}
+	return above
+}
+
+func notUTF8(local string) error {
+	return fmt.Errorf("%q: a MachineConfig can hold only names and link targets that are UTF-8; rename it", local)
+}
+
 func (g *gatherer) unitFile(local string) error {
 	target := "/etc/systemd/system/" + filepath.Base(local)
 	if !unitPath.MatchString(target) {
 		return fmt.Errorf("--unit %s: the name must end in the unit's type, such as .service or .timer", local)
 	}
-	return g.file(target, local)
+	return g.file(target, local, fs.ModePerm)
 }
 
-func (g *gatherer) file(target, local string) error {
+func (g *gatherer) file(target, local string, reach fs.FileMode) error {
 	info, err := os.Stat(local)
 	if err != nil {
 		return err
@@ -94,10 +124,20 @@ func (g *gatherer) file(target, local string) error {
 	if strings.HasSuffix(target, "/") {
 		target = path.Join(target, filepath.Base(local))
 	}
-	if match := unitPath.FindStringSubmatch(target); match != nil && utf8.Valid(contents) && len(contents) > 0 {
-		return g.unit(match[1], match[2], string(contents))
+	if !utf8.ValidString(target) {
+		return notUTF8(local)
 	}
-	file := render.File(target, modeOf(info.Mode()), ignition.DataURL(contents))
+	mode := modeOf(info.Mode() & reach)
+	if match := unitPath.FindStringSubmatch(target); match != nil && utf8.Valid(contents) && len(contents) > 0 {
+		if mode&0o044 == 0o044 {
+			return g.unit(match[1], match[2], string(contents))
+		}
+		// A unit's contents are always world-readable, so a private one stays a file.
+		if match[2] == "" && isInstallable(match[1], string(contents)) {
+			g.named(match[1]).Enabled = new(true)
+		}
+	}
+	file := render.File(target, mode, ignition.DataURL(contents))
 	if len(contents) > compressAbove {
 		if packed := gzipped(contents); len(packed) < len(contents) {
 			file.Contents = types.Resource{Compression: new("gzip"), Source: new("data:;base64," + base64.StdEncoding.EncodeToString(packed))}
@@ -109,16 +149,17 @@ func (g *gatherer) file(target, local string) error {
 	return nil
 }
 
-// modeOf does not copy the bits, since git keeps only the executable one and the rest come from a umask.
+// modeOf never gives more than the local file does. It takes away what a lax umask adds: that others may write.
 func modeOf(local fs.FileMode) int {
-	mode := 0o644
 	if local&0o100 != 0 {
-		mode = 0o755
+		return int(local & 0o755)
 	}
-	if local&0o044 == 0 {
-		mode &= 0o700
-	}
-	return mode
+	return int(local & 0o644)
+}
+
+// isInstallable is false for a template, which is enabled through its instances.
+func isInstallable(name, text string) bool {
+	return installSection.MatchString(text) && !strings.Contains(name, "@.")
 }
 
 func gzipped(contents []byte) []byte {
@@ -145,8 +186,7 @@ func (g *gatherer) unit(name, dropin, text string) error {
 	case unit.Contents != nil:
 		return fmt.Errorf("the unit %s is given twice", name)
 	default:
-		// A template is enabled through its instances.
-		if unit.Contents = &text; installSection.MatchString(text) && !strings.Contains(name, "@.") {
+		if unit.Contents = &text; isInstallable(name, text) {
 			unit.Enabled = new(true)
 		}
 	}

@@ -3,6 +3,7 @@ package rendercmd
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"strings"
 
 	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
@@ -32,9 +33,9 @@ func newCommand() *cobra.Command {
 
 A tree is laid out as the host's root is: TREE/etc/motd becomes /etc/motd. Links stay
 links. Units and drop-ins under etc/systemd/system become units, and one that has an
-[Install] section is enabled; a unit linked to /dev/null is masked. Files get the mode
-0644, or 0755 if they are executable; one that only its owner can read gets 0600 or 0700.
-Empty folders are left out.
+[Install] section is enabled; a unit linked to /dev/null is masked. A file keeps its mode,
+except that only its owner may write. One in a private folder becomes as private, and a
+private unit stays a file. Empty folders are left out.
 
 The result works on OpenShift too, unless --inline is given or the tree has other links,
 which OpenShift cannot add to a running node.`,
@@ -94,7 +95,7 @@ func (o *newOptions) build(name string) (*mcfgv1.MachineConfig, error) {
 			errs = append(errs, fmt.Errorf("--file %s: start with the absolute path on the host, as in /etc/chrony.conf=./chrony.conf", pair))
 			continue
 		}
-		errs = append(errs, g.file(target, local))
+		errs = append(errs, g.file(target, local, fs.ModePerm))
 	}
 	for _, unit := range o.units {
 		errs = append(errs, g.unitFile(unit))

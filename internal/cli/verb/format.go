@@ -1,11 +1,15 @@
 package verb
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 )
@@ -44,10 +48,25 @@ func (f *Format) Set(value string) error {
 // JSON reports whether the user asked for JSON.
 func (f *Format) JSON() bool { return f.value == "json" }
 
-// WriteJSON prints a result as indented JSON.
+// WriteJSON prints a result as indented JSON. Characters that would steer a terminal are escaped, which keeps their meaning.
 func WriteJSON[T any](w io.Writer, result T) error {
-	encoder := json.NewEncoder(w)
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
-	return encoder.Encode(result)
+	if err := encoder.Encode(result); err != nil {
+		return err
+	}
+	out := make([]byte, 0, text.Len())
+	for _, r := range text.String() {
+		if r == '\n' || unicode.IsGraphic(r) {
+			out = utf8.AppendRune(out, r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			out = fmt.Appendf(out, `\u%04x`, unit)
+		}
+	}
+	_, err := w.Write(out)
+	return err
 }

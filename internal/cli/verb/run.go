@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/nodetend/nodetend/internal/printable"
 	"github.com/nodetend/nodetend/internal/version"
 )
 
@@ -41,7 +42,7 @@ func Run(root *cobra.Command) int {
 	case errors.Is(err, ErrFound):
 		return 1
 	default:
-		fmt.Fprintln(root.ErrOrStderr(), "error:", err)
+		fmt.Fprintln(root.ErrOrStderr(), "error:", printable.Text(err.Error()))
 		return 2
 	}
 }

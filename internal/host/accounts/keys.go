@@ -1,6 +1,7 @@
 package accounts
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -10,51 +11,160 @@ const (
 	blockEnd   = "# END nodetend"
 )
 
-// KeyLines is keys as the lines of a file.
+// KeyLines is keys as the lines of a file, each once.
 func KeyLines(keys []string) []byte {
 	var rows []string
+	seen := map[string]bool{"": true, blockStart: true, blockEnd: true}
 	for _, key := range keys {
 		for row := range strings.Lines(key) {
-			if row = strings.TrimSpace(row); row != "" && row != blockStart && row != blockEnd {
-				rows = append(rows, row)
+			if row = strings.TrimSpace(row); !seen[row] {
+				rows, seen[row] = append(rows, row), true
 			}
 		}
 	}
 	return joinLines(rows)
 }
 
-// split parts a file's lines. A marker that has lost its partner encloses nothing, so that other people's keys stay.
-func split(file []byte) (others, block []string, at int) {
+// line is a line of an authorized_keys file, other than a marker.
+type line struct {
+	text    string
+	inBlock bool
+}
+
+// split reads a file, and says where its block is. A marker that has lost its partner encloses nothing.
+func split(file []byte) (rows []line, at int) {
 	at = -1
 	start := -1
 	for _, row := range lines(file) {
 		switch marker := strings.TrimSpace(row); {
 		case marker == blockStart:
-			start = len(others)
+			start = len(rows)
 		case marker != blockEnd:
-			others = append(others, row)
+			rows = append(rows, line{text: row})
 		case start >= 0:
-			block, others = append(block, others[start:]...), others[:start]
+			for i := start; i < len(rows); i++ {
+				rows[i].inBlock = true
+			}
 			at, start = start, -1
 		}
 	}
 	if at < 0 {
-		at = len(others)
+		at = len(rows)
 	}
-	return others, block, at
+	return rows, at
+}
+
+func pick(file []byte, inBlock bool) (texts []string) {
+	rows, _ := split(file)
+	for _, row := range rows {
+		if row.inBlock == inBlock {
+			texts = append(texts, row.text)
+		}
+	}
+	return texts
 }
 
 // Block is the lines in an authorized_keys file's marked block.
-func Block(file []byte) []byte {
-	_, block, _ := split(file)
-	return joinLines(block)
+func Block(file []byte) []byte { return joinLines(pick(file, true)) }
+
+// Keys says whose the lines of an authorized_keys file were when nodetend last wrote it. The markers alone
+// cannot, since a sort or an editor moves lines past them. It is part of the stored format.
+type Keys struct {
+	// Given are the config's lines, and Own the host's.
+	Given []string `json:"given,omitempty"`
+	Own   []string `json:"own,omitempty"`
 }
 
-// WithBlock is the file with keys as its marked block, or with no block if there are none.
-func WithBlock(file, keys []byte) []byte {
-	others, _, at := split(file)
-	if len(keys) == 0 {
-		return joinLines(others)
+// KeysOf goes by the markers, for a file as nodetend wrote it, or one of which it has no record.
+func KeysOf(file []byte) Keys { return Keys{Given: pick(file, true), Own: pick(file, false)} }
+
+// KeysAfter is the record of a file to which these keys were given. A given key that is outside the block counts as
+// the host's own too, unless one of the file's versions shows that it strayed there.
+func KeysAfter(given, file []byte, versions ...[]byte) Keys {
+	keys := Keys{Given: lines(given)}
+	strayed := map[string]bool{}
+	for _, version := range append(versions, file) {
+		inside, outside := setOf(pick(version, true), keyOf), setOf(pick(version, false), keyOf)
+		for key := range setOf(keys.Given, keyOf) {
+			strayed[key] = strayed[key] || outside[key] && !inside[key]
+		}
 	}
-	return joinLines(slices.Concat(others[:at], []string{blockStart}, lines(keys), []string{blockEnd}, others[at:]))
+	keys.Own = slices.DeleteFunc(pick(file, false), func(row string) bool { return strayed[keyOf(row)] })
+	return keys
+}
+
+var (
+	quoted    = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
+	publicKey = regexp.MustCompile(`^(?:[^#\s]\S*\s+)??((?:ssh|ecdsa|sk)-\S+)\s+(\S+)`)
+)
+
+// keyOf is what a line authorizes, whatever its options and comment.
+func keyOf(row string) string {
+	row = strings.TrimSpace(row)
+	if match := publicKey.FindStringSubmatch(quoted.ReplaceAllString(row, `""`)); match != nil {
+		return match[1] + " " + match[2]
+	}
+	return row
+}
+
+func setOf(rows []string, key func(string) string) map[string]bool {
+	set := make(map[string]bool, len(rows))
+	for _, row := range rows {
+		set[key(row)] = true
+	}
+	return set
+}
+
+// Rewrite is an authorized_keys file with another block.
+type Rewrite struct {
+	Contents []byte
+	Keys     Keys
+	// Displaces says that lines have gone which nodetend did not write.
+	Displaces bool
+	// Staying counts the revoked keys that the host has of its own, and that so stay authorized.
+	Staying int
+}
+
+// Replace takes the given keys out of a file, wherever they are, and makes wanted its block. With none there is no block.
+func (k Keys) Replace(file, wanted []byte) Rewrite {
+	rows, at := split(file)
+	givenLines, ownLines := setOf(k.Given, strings.TrimSpace), setOf(k.Own, strings.TrimSpace)
+	given, own, inside := setOf(k.Given, keyOf), setOf(k.Own, keyOf), setOf(pick(file, true), keyOf)
+	// Where keys have moved out of the block, others may have moved in.
+	shuffled := slices.ContainsFunc(rows, func(row line) bool { return given[keyOf(row.text)] && !inside[keyOf(row.text)] })
+	outside := setOf(pick(file, false), strings.TrimSpace)
+
+	result := Rewrite{Keys: Keys{Given: lines(wanted)}}
+	blockAt := 0
+	for i, row := range rows {
+		text, key := strings.TrimSpace(row.text), keyOf(row.text)
+		var stays bool
+		switch {
+		case ownLines[text]:
+			stays = !row.inBlock || !outside[text] && (shuffled || !givenLines[text])
+		case givenLines[text], given[key] && !own[key]:
+		default:
+			stays = !row.inBlock || shuffled
+		}
+		if stays {
+			result.Keys.Own = append(result.Keys.Own, row.text)
+		}
+		if i < at {
+			blockAt = len(result.Keys.Own)
+		}
+		result.Displaces = result.Displaces || !stays && !givenLines[text] && !ownLines[text] && text != ""
+	}
+
+	stillWanted := setOf(result.Keys.Given, keyOf)
+	for key := range setOf(result.Keys.Own, keyOf) {
+		if given[key] && !stillWanted[key] {
+			result.Staying++
+		}
+	}
+	var block []string
+	if len(wanted) > 0 {
+		block = slices.Concat([]string{blockStart}, result.Keys.Given, []string{blockEnd})
+	}
+	result.Contents = joinLines(slices.Concat(result.Keys.Own[:blockAt], block, result.Keys.Own[blockAt:]))
+	return result
 }

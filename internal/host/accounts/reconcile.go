@@ -9,66 +9,6 @@ import (
 	"strings"
 )
 
-// User is a wanted user. Zero fields leave an existing one as it is. It is part of the stored format.
-type User struct {
-	Name         string   `json:"name"`
-	PasswordHash *string  `json:"passwordHash,omitempty"`
-	UID          *int     `json:"uid,omitempty"`
-	Gecos        string   `json:"gecos,omitempty"`
-	Home         string   `json:"home,omitempty"`
-	Shell        string   `json:"shell,omitempty"`
-	PrimaryGroup string   `json:"primaryGroup,omitempty"`
-	Groups       []string `json:"groups,omitempty"`
-	System       bool     `json:"system,omitempty"`
-	NoUserGroup  bool     `json:"noUserGroup,omitempty"`
-	Origin       string   `json:"origin,omitempty"`
-}
-
-// Group is a wanted group. It is part of the stored format.
-type Group struct {
-	Name         string  `json:"name"`
-	GID          *int    `json:"gid,omitempty"`
-	PasswordHash *string `json:"passwordHash,omitempty"`
-	System       bool    `json:"system,omitempty"`
-	Origin       string  `json:"origin,omitempty"`
-}
-
-// Wanted is the accounts of one config.
-type Wanted struct {
-	Users  []User  `json:"users,omitempty"`
-	Groups []Group `json:"groups,omitempty"`
-}
-
-// Earlier is what the account files held before nodetend. It is part of the stored format.
-type Earlier struct {
-	Fields []Field `json:"fields,omitempty"`
-	// Joined lists the memberships that nodetend added.
-	Joined []Membership `json:"joined,omitempty"`
-	// Created lists the users that nodetend made and still manages, and Locked those that have left the config.
-	Created []Creation `json:"created,omitempty"`
-	Locked  []Creation `json:"locked,omitempty"`
-}
-
-// Field is the earlier value of one column of one entry.
-type Field struct {
-	File   string `json:"file"`
-	Name   string `json:"name"`
-	Column int    `json:"column"`
-	Value  string `json:"value"`
-}
-
-// Membership is a user's place in a group.
-type Membership struct {
-	User  string `json:"user"`
-	Group string `json:"group"`
-}
-
-// Creation is a user that nodetend made. If someone deletes it, it comes back with the ID that its files have.
-type Creation struct {
-	Name string `json:"name"`
-	UID  int    `json:"uid"`
-}
-
 // Problem is an account that cannot be as wanted.
 type Problem struct{ Subject, Origin, Why string }
 
@@ -98,23 +38,33 @@ type editor struct {
 	Database
 	Settings
 	Outcome
-	earlier Earlier
+	// was, joined, created and lockedOut index the Earlier that the editor began with.
+	was                map[cell]string
+	joined             map[Membership]bool
+	created, lockedOut map[string]Creation
 	// reserved holds the IDs that the config asks for by number.
 	reserved map[int]bool
+	members  map[cell]*memberList
 }
 
 // Reconcile edits d until it has the wanted accounts and nothing that is left of earlier configs.
 // No account is ever deleted, because files may belong to it.
 func Reconcile(d Database, wanted Wanted, earlier Earlier, settings Settings) Outcome {
-	e := &editor{Database: d, Settings: settings, earlier: earlier, reserved: map[int]bool{}}
+	e := &editor{
+		Database: d, Settings: settings, was: map[cell]string{}, joined: map[Membership]bool{},
+		created: byName(earlier.Created), lockedOut: byName(earlier.Locked), reserved: map[int]bool{}, members: map[cell]*memberList{},
+	}
 	for _, u := range wanted.Users {
 		e.reserved[*cmp.Or(u.UID, new(0))] = true
 	}
 	for _, g := range wanted.Groups {
 		e.reserved[*cmp.Or(g.GID, new(0))] = true
 	}
+	for _, m := range earlier.Joined {
+		e.joined[m] = true
+	}
 	for _, f := range earlier.Fields {
-		d.set(f.File, f.Name, f.Column, f.Value)
+		e.restore(f)
 	}
 	for _, g := range wanted.Groups {
 		if err := e.group(g); err != nil {
@@ -126,25 +76,74 @@ func Reconcile(d Database, wanted Wanted, earlier Earlier, settings Settings) Ou
 			e.Problems = append(e.Problems, Problem{"user " + u.Name, u.Origin, err.Error()})
 		}
 	}
-	e.retire(wanted)
+	e.retire(wanted, earlier)
+	for at, list := range e.members {
+		if list.changed {
+			d.set(at.file, at.name, at.column, list.String())
+		}
+	}
 	return e.Outcome
 }
 
-func (e *editor) retire(wanted Wanted) {
-	for _, m := range e.earlier.Joined {
-		if !slices.Contains(e.Earlier.Joined, m) {
-			e.setMember(m, false)
-		}
+func byName(list []Creation) map[string]Creation {
+	index := map[string]Creation{}
+	for _, c := range list {
+		index[c.Name] = c
 	}
-	for _, c := range slices.Concat(e.earlier.Locked, e.earlier.Created) {
-		if slices.ContainsFunc(wanted.Users, func(u User) bool { return u.Name == c.Name }) {
+	return index
+}
+
+// restore gives a field its earlier value, unless someone has set another since. That one stays if the config lets the field go.
+func (e *editor) restore(f Field) {
+	e.was[f.cell()] = f.Value
+	switch now := e.get(f.File, f.Name, f.Column); {
+	case f.Set == "" || now == f.Set:
+		e.set(f.File, f.Name, f.Column, f.Value)
+	case f.Column == hashColumn && now == locked+f.Set:
+		// Unlocking must not bring a revoked hash back.
+		e.set(f.File, f.Name, f.Column, locked+f.Value)
+	}
+}
+
+func (e *editor) retire(wanted Wanted, earlier Earlier) {
+	for _, m := range e.Earlier.Joined {
+		delete(e.joined, m)
+	}
+	for m := range e.joined {
+		e.setMember(m, false)
+	}
+	stays := map[string]bool{}
+	for _, u := range wanted.Users {
+		stays[u.Name] = true
+	}
+	for i, c := range slices.Concat(earlier.Locked, earlier.Created) {
+		if stays[c.Name] {
 			continue
 		}
 		// It is locked once. From then on the account is the administrator's.
-		if e.Earlier.Locked = append(e.Earlier.Locked, c); slices.Contains(e.earlier.Created, c) {
-			e.set(e.hashFile(c.Name, Shadow, Passwd), c.Name, hashColumn, locked)
-			e.set(Shadow, c.Name, expiryColumn, longAgo)
+		if i >= len(earlier.Locked) {
+			c = e.lock(c)
 		}
+		e.Earlier.Locked = append(e.Earlier.Locked, c)
+	}
+}
+
+// lock keeps the password behind a "!", as passwd -l does.
+func (e *editor) lock(c Creation) Creation {
+	file := e.hashFile(c.Name, Shadow, Passwd)
+	c.Hash, c.Expiry = strings.TrimPrefix(e.get(file, c.Name, hashColumn), noPassword), e.get(Shadow, c.Name, expiryColumn)
+	e.set(file, c.Name, hashColumn, locked+c.Hash)
+	e.set(Shadow, c.Name, expiryColumn, longAgo)
+	return c
+}
+
+// unlock takes back as much of the lock as the administrator has not changed.
+func (e *editor) unlock(c Creation) {
+	if file := e.hashFile(c.Name, Shadow, Passwd); e.get(file, c.Name, hashColumn) == locked+c.Hash {
+		e.set(file, c.Name, hashColumn, storedHash(c.Hash))
+	}
+	if e.get(Shadow, c.Name, expiryColumn) == longAgo {
+		e.set(Shadow, c.Name, expiryColumn, c.Expiry)
 	}
 }
 
@@ -160,11 +159,15 @@ func (e *editor) override(file, name string, n int, value string) {
 	if value == "" {
 		return
 	}
-	was := e.get(file, name, n)
-	if e.Lost && n == hashColumn {
+	was, known := e.was[cell{file, name, n}]
+	switch {
+	case known:
+	case e.Lost && n == hashColumn:
 		was = noPassword
+	default:
+		was = e.get(file, name, n)
 	}
-	e.Earlier.Fields = append(e.Earlier.Fields, Field{file, name, n, was})
+	e.Earlier.Fields = append(e.Earlier.Fields, Field{file, name, n, was, value})
 	e.set(file, name, n, value)
 }
 
@@ -175,8 +178,7 @@ func (e *editor) overrideHash(name, shadow, plain string, hash *string) {
 	if shadow == Shadow && e.get(plain, name, hashColumn) == "x" {
 		e.add(Shadow, name, noPassword, "", "", "", "", "", "", "")
 	}
-	// An empty hash would let anyone in.
-	e.override(e.hashFile(name, shadow, plain), name, hashColumn, cmp.Or(strings.TrimSpace(*hash), noPassword))
+	e.override(e.hashFile(name, shadow, plain), name, hashColumn, storedHash(*hash))
 }
 
 var validName = regexp.MustCompile(`^[a-zA-Z0-9_][a-zA-Z0-9_.@-]{0,30}[a-zA-Z0-9_.@$-]?$`)
@@ -195,9 +197,9 @@ func check(name string, hash *string, fields ...string) error {
 }
 
 // newID gives the ID that was asked for, or a free one: upwards from 1000, or for system accounts downwards.
-func (e *editor) newID(asked *int, system bool, taken map[int]string) (int, error) {
+func (e *editor) newID(asked *int, system bool, files []string) (int, error) {
 	if asked != nil {
-		if holder := taken[*asked]; holder != "" {
+		if holder := e.holder(files, *asked); holder != "" {
 			return 0, fmt.Errorf("its ID %d belongs to %s on this host; choose another", *asked, holder)
 		}
 		return *asked, nil
@@ -207,13 +209,13 @@ func (e *editor) newID(asked *int, system bool, taken map[int]string) (int, erro
 		id, step = 999, -1
 	}
 	// As useradd does, skip the gaps: files of a deleted account may still carry its ID.
-	for other := range taken {
-		if !system && other >= id && other < 60000 {
-			id = other + 1
+	for _, file := range files {
+		if !system && e.Has(file) {
+			id = max(id, e.Database[file].highest+1)
 		}
 	}
-	for ; id > 100 && id <= 60000; id += step {
-		if taken[id] == "" && !e.reserved[id] {
+	for ; id > 100 && id <= lastID; id += step {
+		if e.holder(files, id) == "" && !e.reserved[id] {
 			return id, nil
 		}
 	}
@@ -222,7 +224,7 @@ func (e *editor) newID(asked *int, system bool, taken map[int]string) (int, erro
 
 func (e *editor) addGroup(name string, gid int) {
 	if !e.Has(Groups) {
-		e.Database[Groups] = nil
+		e.Load(Groups, nil)
 	}
 	e.add(Groups, name, "x", strconv.Itoa(gid), "")
 	e.add(GShadow, name, locked, "", "")
@@ -237,7 +239,7 @@ func (e *editor) group(g Group) (err error) {
 		return fmt.Errorf("it has ID %d on this host, not %d, and its files would be orphaned; drop gid, or run groupmod first", gid, *g.GID)
 	}
 	if !exists {
-		if gid, err = e.newID(g.GID, g.System, e.holders(Groups, VendorGroups)); err != nil {
+		if gid, err = e.newID(g.GID, g.System, groupFiles); err != nil {
 			return err
 		}
 	}
@@ -252,7 +254,7 @@ func (e *editor) groupID(name string) (int, error) {
 	if gid, found := e.Group(name); found {
 		return gid, nil
 	}
-	if gid, err := strconv.Atoi(name); err == nil && e.holders(Groups, VendorGroups)[gid] != "" {
+	if gid, err := strconv.Atoi(name); err == nil && e.holder(groupFiles, gid) != "" {
 		return gid, nil
 	}
 	return 0, fmt.Errorf("its group %q does not exist on this host; add it under passwd.groups", name)
@@ -282,12 +284,12 @@ func (e *editor) user(u User) error {
 			return err
 		}
 		if _, named := e.Group(group); !named {
-			group = e.holders(Groups, VendorGroups)[gid]
+			group = e.holder(groupFiles, gid)
 		}
 		if e.row(Groups, group) == "" {
 			e.addGroup(group, gid)
 		}
-		if m := (Membership{u.Name, group}); e.setMember(m, true) || slices.Contains(e.earlier.Joined, m) {
+		if m := (Membership{u.Name, group}); e.setMember(m, true) || e.joined[m] {
 			e.Earlier.Joined = append(e.Earlier.Joined, m)
 		}
 	}
@@ -296,23 +298,25 @@ func (e *editor) user(u User) error {
 
 // provide sees to it that a user exists, and is not locked for having left an earlier config.
 func (e *editor) provide(u User) error {
-	made := slices.Concat(e.earlier.Created, e.earlier.Locked)
-	i := slices.IndexFunc(made, func(c Creation) bool { return c.Name == u.Name })
+	made, wasMade := e.created[u.Name]
+	lock, isLocked := e.lockedOut[u.Name]
+	if isLocked {
+		made, wasMade = Creation{Name: lock.Name, UID: lock.UID}, true
+	}
 	identity, exists := e.User(u.Name)
 	switch {
 	case !exists:
-		if i >= 0 && u.UID == nil && e.holders(Passwd, VendorPasswd)[made[i].UID] == "" {
-			u.UID = &made[i].UID
+		if wasMade && u.UID == nil && e.holder(userFiles, made.UID) == "" {
+			u.UID = &made.UID
 		}
 		return e.create(u)
 	case u.UID != nil && *u.UID != identity.UID:
 		return fmt.Errorf("it has ID %d on this host, not %d, and its files would be orphaned; drop uid, or run usermod first", identity.UID, *u.UID)
-	case i >= len(e.earlier.Created):
-		e.set(e.hashFile(u.Name, Shadow, Passwd), u.Name, hashColumn, noPassword)
-		e.set(Shadow, u.Name, expiryColumn, "")
+	case isLocked:
+		e.unlock(lock)
 	}
-	if i >= 0 {
-		e.Earlier.Created = append(e.Earlier.Created, made[i])
+	if wasMade {
+		e.Earlier.Created = append(e.Earlier.Created, made)
 	}
 	if e.row(Passwd, u.Name) == "" {
 		e.add(Passwd, e.row(VendorPasswd, u.Name))
@@ -321,20 +325,20 @@ func (e *editor) provide(u User) error {
 }
 
 func (e *editor) create(u User) error {
-	uid, err := e.newID(u.UID, u.System, e.holders(Passwd, VendorPasswd))
+	uid, err := e.newID(u.UID, u.System, userFiles)
 	if err != nil {
 		return err
 	}
 	const usersGroup = 100
 	gid, hasOwn := e.Group(u.Name)
-	switch taken := e.holders(Groups, VendorGroups); {
+	switch {
 	case u.PrimaryGroup != "":
 		gid, err = e.groupID(u.PrimaryGroup)
 	case u.NoUserGroup:
 		gid = usersGroup
 	case !hasOwn:
-		if gid = uid; taken[gid] != "" {
-			gid, err = e.newID(nil, u.System, taken)
+		if gid = uid; e.holder(groupFiles, gid) != "" {
+			gid, err = e.newID(nil, u.System, groupFiles)
 		}
 		e.addGroup(u.Name, gid)
 	}
@@ -347,40 +351,18 @@ func (e *editor) create(u User) error {
 	}
 	e.add(Passwd, u.Name, hash, strconv.Itoa(uid), strconv.Itoa(gid), "", cmp.Or(u.Home, "/home/"+u.Name), e.Shell)
 	e.add(Shadow, u.Name, noPassword, "", "", "", "", "", "", "")
-	e.Earlier.Created = append(e.Earlier.Created, Creation{u.Name, uid})
+	e.Earlier.Created = append(e.Earlier.Created, Creation{Name: u.Name, UID: uid})
 	return nil
 }
 
 // setMember reports whether it changed the group file.
 func (e *editor) setMember(m Membership, member bool) (changed bool) {
 	for _, file := range []string{GShadow, Groups} {
-		members := strings.FieldsFunc(e.get(file, m.Group, membersColumn), func(r rune) bool { return r == ',' })
-		if changed = slices.Contains(members, m.User) != member; !changed {
-			continue
+		at := cell{file, m.Group, membersColumn}
+		if e.members[at] == nil {
+			e.members[at] = parseMembers(e.get(file, m.Group, membersColumn))
 		}
-		if members = slices.DeleteFunc(members, func(name string) bool { return name == m.User }); member {
-			members = append(members, m.User)
-		}
-		e.set(file, m.Group, membersColumn, strings.Join(members, ","))
+		changed = e.members[at].set(m.User, member)
 	}
 	return changed
-}
-
-// Difference is an entry that is not the same in two databases.
-type Difference struct {
-	File, Name string
-	Added      bool
-}
-
-// Differences lists the entries of after that before lacks or has otherwise.
-func Differences(before, after Database) []Difference {
-	var list []Difference
-	for _, file := range Editable {
-		for i, row := range after[file] {
-			if (i >= len(before[file]) || before[file][i] != row) && !slices.Contains(before[file], row) {
-				list = append(list, Difference{file, entryName(row), before.row(file, entryName(row)) == ""})
-			}
-		}
-	}
-	return list
 }

@@ -34,26 +34,71 @@ const (
 	expiryColumn  = 7
 )
 
-// Database is the lines of the account files that a host has, by path.
-type Database map[string][]string
+// Database is the account files that a host has, by path.
+type Database map[string]*table
+
+// table is one file.
+type table struct {
+	// nis is the first NIS line and all after it. Those match every name, so new entries go before them.
+	local, nis []*string
+	byName     map[string]*string
+	// byID holds the names of /etc/passwd or /etc/group, and highest their greatest ID below lastID.
+	byID    map[int]string
+	highest int
+}
+
+// lastID is the greatest ID that useradd hands out.
+const lastID = 60000
+
+func newTable(rows []string) *table {
+	t := &table{byName: map[string]*string{}, byID: map[int]string{}}
+	for _, row := range rows {
+		if len(t.nis) > 0 || strings.HasPrefix(row, "+") {
+			t.nis = append(t.nis, t.index(row))
+		} else {
+			t.local = append(t.local, t.index(row))
+		}
+	}
+	return t
+}
+
+func (t *table) index(row string) *string {
+	name := entryName(row)
+	if t.byName[name] == nil {
+		t.byName[name] = &row
+	}
+	if id, err := strconv.Atoi(column(row, idColumn)); err == nil {
+		if t.byID[id] = name; id < lastID {
+			t.highest = max(t.highest, id)
+		}
+	}
+	return &row
+}
+
+func (t *table) rows() []string {
+	var rows []string
+	if t != nil {
+		for _, row := range slices.Concat(t.local, t.nis) {
+			rows = append(rows, *row)
+		}
+	}
+	return rows
+}
 
 // Load adds a file.
-func (d Database) Load(file string, contents []byte) { d[file] = lines(contents) }
+func (d Database) Load(file string, contents []byte) { d[file] = newTable(lines(contents)) }
 
 // Bytes is a file's present contents.
-func (d Database) Bytes(file string) []byte { return joinLines(d[file]) }
+func (d Database) Bytes(file string) []byte { return joinLines(d[file].rows()) }
 
 // Has reports whether the host has a file.
-func (d Database) Has(file string) bool {
-	_, has := d[file]
-	return has
-}
+func (d Database) Has(file string) bool { return d[file] != nil }
 
 // Clone is a copy that can be edited apart.
 func (d Database) Clone() Database {
 	clone := Database{}
-	for file, rows := range d {
-		clone[file] = slices.Clone(rows)
+	for file, t := range d {
+		clone[file] = newTable(t.rows())
 	}
 	return clone
 }
@@ -77,48 +122,44 @@ func entryName(row string) string {
 	return name
 }
 
-func indexOf(rows []string, name string) int {
-	return slices.IndexFunc(rows, func(row string) bool { return entryName(row) == name })
-}
-
 func (d Database) row(file, name string) string {
-	if i := indexOf(d[file], name); i >= 0 {
-		return d[file][i]
+	if t := d[file]; t != nil && t.byName[name] != nil {
+		return *t.byName[name]
 	}
 	return ""
 }
 
 func column(row string, n int) string {
-	if fields := strings.Split(row, ":"); n < len(fields) {
-		return fields[n]
+	for range n {
+		_, row, _ = strings.Cut(row, ":")
 	}
-	return ""
+	return entryName(row)
+}
+
+func withColumn(row string, n int, value string) string {
+	if column(row, n) == value {
+		return row
+	}
+	fields := strings.Split(row, ":")
+	fields = append(fields, make([]string, max(0, n+1-len(fields)))...)
+	fields[n] = value
+	return strings.Join(fields, ":")
 }
 
 func (d Database) get(file, name string, n int) string { return column(d.row(file, name), n) }
 
 // set changes one field of an entry, if there is such an entry.
 func (d Database) set(file, name string, n int, value string) {
-	i := indexOf(d[file], name)
-	if i < 0 || column(d[file][i], n) == value {
-		return
+	if row := d.row(file, name); row != "" {
+		*d[file].byName[name] = withColumn(row, n, value)
 	}
-	fields := strings.Split(d[file][i], ":")
-	fields = append(fields, make([]string, max(0, n+1-len(fields)))...)
-	fields[n] = value
-	d[file][i] = strings.Join(fields, ":")
 }
 
-// add enters an account in a file that the host has, ahead of any NIS lines, which match every name.
+// add enters an account in a file that the host has.
 func (d Database) add(file string, fields ...string) {
-	if !d.Has(file) || indexOf(d[file], fields[0]) >= 0 {
-		return
+	if t, row := d[file], strings.Join(fields, ":"); t != nil && t.byName[entryName(row)] == nil {
+		t.local = append(t.local, t.index(row))
 	}
-	at := slices.IndexFunc(d[file], func(row string) bool { return strings.HasPrefix(row, "+") })
-	if at < 0 {
-		at = len(d[file])
-	}
-	d[file] = slices.Insert(d[file], at, strings.Join(fields, ":"))
 }
 
 // Identity is what the host knows of a user.
@@ -127,9 +168,15 @@ type Identity struct {
 	Home     string
 }
 
+// userFiles and groupFiles are where accounts are looked up, in order.
+var (
+	userFiles  = []string{Passwd, VendorPasswd}
+	groupFiles = []string{Groups, VendorGroups}
+)
+
 // User looks a user up.
 func (d Database) User(name string) (Identity, bool) {
-	for _, file := range []string{Passwd, VendorPasswd} {
+	for _, file := range userFiles {
 		row := d.row(file, name)
 		uid, uidErr := strconv.Atoi(column(row, idColumn))
 		gid, gidErr := strconv.Atoi(column(row, gidColumn))
@@ -140,9 +187,12 @@ func (d Database) User(name string) (Identity, bool) {
 	return Identity{}, false
 }
 
+// UserName is the name of the user with an ID, or empty.
+func (d Database) UserName(uid int) string { return d.holder(userFiles, uid) }
+
 // Group looks a group's ID up.
 func (d Database) Group(name string) (int, bool) {
-	for _, file := range []string{Groups, VendorGroups} {
+	for _, file := range groupFiles {
 		if gid, err := strconv.Atoi(d.get(file, name, idColumn)); err == nil {
 			return gid, true
 		}
@@ -150,31 +200,12 @@ func (d Database) Group(name string) (int, bool) {
 	return 0, false
 }
 
-// holders maps the IDs in some files to their names.
-func (d Database) holders(files ...string) map[int]string {
-	byID := map[int]string{}
+// holder is the name that has an ID in some files, or empty.
+func (d Database) holder(files []string, id int) string {
 	for _, file := range files {
-		for _, row := range d[file] {
-			if id, err := strconv.Atoi(column(row, idColumn)); err == nil {
-				byID[id] = entryName(row)
-			}
+		if t := d[file]; t != nil && t.byID[id] != "" {
+			return t.byID[id]
 		}
 	}
-	return byID
-}
-
-// Unedit takes the entries that changed from before to after back in now, and keeps what others did since.
-func Unedit(before, after, now []byte) []byte {
-	was, became, rows := lines(before), lines(after), lines(now)
-	for _, row := range became {
-		name := entryName(row)
-		switch old, at := indexOf(was, name), indexOf(rows, name); {
-		case at < 0 || slices.Contains(was, row):
-		case old < 0:
-			rows = slices.Delete(rows, at, at+1)
-		default:
-			rows[at] = was[old]
-		}
-	}
-	return joinLines(rows)
+	return ""
 }

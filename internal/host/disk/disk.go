@@ -15,6 +15,8 @@ import (
 type FS interface {
 	// Lstat describes a path. It leaves Node.Sum empty.
 	Lstat(path string) (Info, error)
+	// Extended reads what Lstat leaves out, at the cost of several calls.
+	Extended(path string) (Extended, error)
 	// Open reads a regular file.
 	Open(path string) (io.ReadCloser, error)
 	// ReadDir lists a directory's names, in order.
@@ -23,7 +25,7 @@ type FS interface {
 	Make(path string, node Node, contents io.Reader) error
 	// Link gives a file or a symbolic link a second name.
 	Link(from, to string) error
-	// SetAttributes sets a directory's mode and owner.
+	// SetAttributes sets the mode and owner of a directory or a file, as node's type says.
 	SetAttributes(path string, node Node) error
 	Rename(from, to string) error
 	// Remove removes anything but a directory that has entries.
@@ -55,6 +57,8 @@ var ErrLocked = errors.New("locked by another process")
 type Info struct {
 	Node
 	Device, Inode uint64
+	// Modified and Changed are the times of the contents and of the inode, in nanoseconds since 1970.
+	Modified, Changed int64
 }
 
 // SameFile reports whether two paths are names of one file.

@@ -33,7 +33,8 @@ type Node struct {
 	Sum  string `json:"sum,omitempty"`
 	Size int64  `json:"size,omitempty"`
 	// Target is where a symbolic link points or, for a file, the path that it is a hard link to.
-	Target string `json:"target,omitempty"`
+	Target   string   `json:"target,omitempty"`
+	Extended Extended `json:"extended,omitzero"`
 }
 
 // Aspect is a respect in which two nodes differ.
@@ -70,9 +71,25 @@ func (n Node) Matches(other Node) bool { return len(n.Differences(other)) == 0 }
 
 func sameID(a, b int) bool { return a == b || a == AnyID || b == AnyID }
 
-// Holding is the node as a file with these bytes.
+// SameContents reports whether two nodes differ in mode or owner at most.
+func (n Node) SameContents(other Node) bool {
+	n.Mode, n.UID, n.GID = other.Mode, other.UID, other.GID
+	return n.Matches(other)
+}
+
+// WithoutContents is a node's type and attributes.
+func (n Node) WithoutContents() Node {
+	n.Sum, n.Size = "", 0
+	return n
+}
+
+// Holding is the node as a file with these bytes. Other bytes get a new modification time.
 func (n Node) Holding(contents []byte) Node {
-	n.Type, n.Sum, n.Size = File, Sum(contents), int64(len(contents))
+	sum := Sum(contents)
+	if sum != n.Sum {
+		n.Extended.Modified = 0
+	}
+	n.Type, n.Sum, n.Size = File, sum, int64(len(contents))
 	return n
 }
 

@@ -100,7 +100,7 @@ func (o osFS) Lstat(name string) (info Info, err error) {
 		if err := unix.Fstatat(dir, base, &stat, unix.AT_SYMLINK_NOFOLLOW); err != nil {
 			return err
 		}
-		info = Info{Device: device(&stat), Inode: stat.Ino}
+		info = Info{Device: device(&stat), Inode: stat.Ino, Modified: stat.Mtim.Nano(), Changed: stat.Ctim.Nano()}
 		info.Node = Node{Type: Special, Mode: permissions(&stat), UID: int(stat.Uid), GID: int(stat.Gid)}
 		switch stat.Mode & unix.S_IFMT {
 		case unix.S_IFREG:
@@ -146,11 +146,14 @@ func (d descriptor) Write(data []byte) (written int, err error) {
 }
 
 func (d descriptor) setAttributes(node Node) error {
-	// The owner comes first, because changing it clears the set-ID bits.
+	// The owner comes first, because changing it clears capabilities and the set-ID bits.
 	if node.UID != AnyID || node.GID != AnyID {
 		if err := unix.Fchown(d.fd, node.UID, node.GID); !forgivable(err) {
 			return failed("chown", d.name, err)
 		}
+	}
+	if err := d.setXattrs(node.Extended); err != nil {
+		return err
 	}
 	return failed("chmod", d.name, unix.Fchmod(d.fd, node.Mode))
 }
@@ -161,10 +164,18 @@ func forgivable(chown error) bool {
 }
 
 func (o osFS) Open(name string) (io.ReadCloser, error) {
+	file, err := o.openFile(name)
+	if err != nil {
+		return nil, err
+	}
+	return file, nil
+}
+
+func (o osFS) openFile(name string) (descriptor, error) {
 	// Without O_NONBLOCK, a pipe swapped in for the file would hang the process.
 	fd, err := o.open(name, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY)
 	if err != nil {
-		return nil, failed("open", name, err)
+		return descriptor{}, failed("open", name, err)
 	}
 	var stat unix.Stat_t
 	if err = unix.Fstat(fd, &stat); err == nil && stat.Mode&unix.S_IFMT != unix.S_IFREG {
@@ -172,7 +183,7 @@ func (o osFS) Open(name string) (io.ReadCloser, error) {
 	}
 	if err != nil {
 		_ = unix.Close(fd)
-		return nil, failed("open", name, err)
+		return descriptor{}, failed("open", name, err)
 	}
 	return descriptor{fd, name}, nil
 }
@@ -190,6 +201,13 @@ func (o osFS) ReadDir(name string) ([]string, error) {
 }
 
 func (o osFS) Make(name string, node Node, contents io.Reader) error {
+	if err := o.create(name, node, contents); err != nil {
+		return err
+	}
+	return o.setModified(name, node.Extended.Modified)
+}
+
+func (o osFS) create(name string, node Node, contents io.Reader) error {
 	switch {
 	case name == "/":
 		return os.MkdirAll(o.root, fs.FileMode(node.Mode))
@@ -221,6 +239,13 @@ func (o osFS) Make(name string, node Node, contents io.Reader) error {
 }
 
 func (o osFS) SetAttributes(name string, node Node) error {
+	if node.Type == File {
+		file, err := o.openFile(name)
+		if err != nil {
+			return err
+		}
+		return errors.Join(file.setAttributes(node), file.Close())
+	}
 	fd, err := o.open(name, unix.O_RDONLY|unix.O_DIRECTORY)
 	if err != nil {
 		return failed("open", name, err)

@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"context"
 	"errors"
 	"io"
 	"path"
@@ -33,14 +34,17 @@ type Source func(sum string) (io.ReadCloser, error)
 
 // Stage makes every new node under a temporary name. It returns the paths that must be synced before
 // Swap, so that the caller can sync its own in the same batch.
-func (t *Transaction) Stage(source Source) (dirty []string, err error) {
+func (t *Transaction) Stage(ctx context.Context, source Source) (dirty []string, err error) {
 	dirty = t.directories()
 	stagedAs := map[string]string{}
 	// Hard links go last, because they may be links to files that are staged here.
 	for _, hardLinks := range []bool{false, true} {
 		for i, s := range t.Steps {
-			if s.removes() || s.inPlace() || hardLinks != (s.After.Type == disk.File && s.After.Target != "") {
+			if s.removes() || s.InPlace() || hardLinks != (s.After.Type == disk.File && s.After.Target != "") {
 				continue
+			}
+			if err := ctx.Err(); err != nil {
+				return nil, err
 			}
 			staged, displaced := t.temporary(i)
 			if t.ridesAlong(s) {
@@ -121,7 +125,7 @@ func (t *Transaction) Swap() error {
 
 func (t *Transaction) swap(i int, s Step) error {
 	// What a step replaces is kept whatever it holds, but a step that adds has kept nothing.
-	if s.Shared || s.adds() {
+	if s.Shared && !s.InPlace() || s.adds() {
 		if found, err := disk.Inspect(t.fs, s.Path); err != nil {
 			return err
 		} else if !found.Matches(s.Before) {
@@ -131,7 +135,7 @@ func (t *Transaction) swap(i int, s Step) error {
 	staged, displaced := t.temporary(i)
 	var err error
 	switch {
-	case s.inPlace():
+	case s.InPlace():
 		err = t.fs.SetAttributes(s.Path, s.After)
 	case s.removes():
 		err = t.fs.Rename(s.Path, displaced)

@@ -10,7 +10,6 @@ import (
 	"bytes"
 	"cmp"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"path"
@@ -19,6 +18,7 @@ import (
 	"strings"
 
 	"github.com/nodetend/nodetend/internal/host/disk"
+	"github.com/nodetend/nodetend/internal/host/exactjson"
 )
 
 // Step takes one resolved path from what is there to what should be. A directory that comes or goes
@@ -29,6 +29,8 @@ type Step struct {
 	After  disk.Node `json:"after,omitzero"`
 	// Shared marks a file that others edit too. After was derived from Before, so Before must still be there.
 	Shared bool `json:"shared,omitempty"`
+	// AttributesOnly marks a file that only gets another mode or owner, and stays the same file. Its nodes have no sums.
+	AttributesOnly bool `json:"attributesOnly,omitempty"`
 }
 
 // Transaction is a list of steps in the order in which they run: removals from the leaves up, then the rest from the root down.
@@ -49,7 +51,7 @@ var ErrDamaged = errors.New("the journal is incomplete or damaged")
 func Begin(fsys disk.FS, file string, steps []Step) (*Transaction, error) {
 	t := &Transaction{ID: strings.ToLower(rand.Text()[:12]), Steps: order(steps)}
 	t.bind(fsys, file)
-	body, err := json.Marshal(t)
+	body, err := exactjson.Marshal(t)
 	if err != nil {
 		return nil, err
 	}
@@ -70,7 +72,7 @@ func Read(fsys disk.FS, file string) (*Transaction, error) {
 	}
 	sum, body, _ := bytes.Cut(record, []byte("\n"))
 	t := &Transaction{}
-	if string(sum) != disk.Sum(body) || json.Unmarshal(body, t) != nil || !t.valid() {
+	if string(sum) != disk.Sum(body) || exactjson.Unmarshal(body, t) != nil || !t.valid() {
 		return nil, ErrDamaged
 	}
 	t.bind(fsys, file)
@@ -99,8 +101,10 @@ func (t *Transaction) Close() error { return disk.Discard(t.fs, t.file) }
 
 func (s Step) removes() bool { return s.After.Type == disk.Absent }
 func (s Step) adds() bool    { return s.Before.Type == disk.Absent }
-func (s Step) inPlace() bool {
-	return s.Before.Type == disk.Directory && s.After.Type == disk.Directory
+
+// InPlace reports whether the step changes a node, where others replace one.
+func (s Step) InPlace() bool {
+	return s.AttributesOnly || s.Before.Type == disk.Directory && s.After.Type == disk.Directory
 }
 
 // changesKind reports a step that no single rename can do.
@@ -145,12 +149,12 @@ func (t *Transaction) temporary(i int) (staged, displaced string) {
 	return stem + ".new", stem + ".old"
 }
 
-// directories lists those whose entries or attributes the transaction changes.
+// directories lists those whose entries the transaction changes, and the nodes that it changes in place.
 func (t *Transaction) directories() []string {
 	var dirs []string
 	for _, s := range t.Steps {
 		dirs = append(dirs, path.Dir(s.Path), t.shelter(s.Path))
-		if s.inPlace() {
+		if s.InPlace() {
 			dirs = append(dirs, s.Path)
 		}
 	}

@@ -33,7 +33,7 @@ func staged(t *testing.T, fsys disk.FS, step Step) *Transaction {
 	t.Helper()
 	transaction, err := Begin(fsys, "/journal", []Step{step})
 	if err == nil {
-		_, err = transaction.Stage(func(string) (io.ReadCloser, error) { return io.NopCloser(strings.NewReader("new")), nil })
+		_, err = transaction.Stage(t.Context(), func(string) (io.ReadCloser, error) { return io.NopCloser(strings.NewReader("new")), nil })
 	}
 	if err != nil {
 		t.Fatal(err)

@@ -16,7 +16,7 @@ type Rescue func(path, foundAt string, node disk.Node) error
 func (t *Transaction) Finish(rescue Rescue) error {
 	var dirty []string
 	for i, s := range t.Steps {
-		if s.inPlace() || s.adds() && s.After.Target == "" {
+		if s.InPlace() || s.adds() && s.After.Target == "" {
 			continue
 		}
 		staged, displaced := t.temporary(i)
@@ -83,6 +83,13 @@ func (t *Transaction) Undo(rescue Rescue) error {
 }
 
 func (t *Transaction) undo(i int, s Step, rescue Rescue) error {
+	if s.InPlace() {
+		found, err := disk.Stat(t.fs, s.Path)
+		if err != nil || found.Type != s.Before.Type || found.Matches(s.Before) {
+			return err
+		}
+		return t.fs.SetAttributes(s.Path, s.Before)
+	}
 	staged, displaced := t.temporary(i)
 	found, err := t.inspect(s.Path, s.After)
 	if err != nil {
@@ -98,10 +105,6 @@ func (t *Transaction) undo(i int, s Step, rescue Rescue) error {
 	}
 	swapped := waiting.Type == disk.Absent
 	switch {
-	case s.inPlace():
-		if found.Type == disk.Directory && !found.Matches(s.Before) {
-			err = t.fs.SetAttributes(s.Path, s.Before)
-		}
 	case s.adds():
 		err = t.takeBack(s, found, swapped)
 	case kept.Type != disk.Absent && swapped && (s.removes() || !found.Matches(s.Before)):

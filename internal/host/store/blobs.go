@@ -3,13 +3,15 @@ package store
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"hash"
 	"io"
 
+	operatorv1 "github.com/openshift/api/operator/v1"
+
 	"github.com/nodetend/nodetend/internal/host/disk"
+	"github.com/nodetend/nodetend/internal/host/exactjson"
 )
 
 // ErrNoBlob means that the bytes with some sum are gone, or are not what they were.
@@ -17,18 +19,18 @@ var ErrNoBlob = errors.New("its stored copy in " + Home + " is missing or damage
 
 // Document is a blob that has a structure.
 type Document interface {
-	Manifest | Ledger | []UndoStep
+	Manifest | Ledger | []UndoStep | operatorv1.NodeDisruptionPolicyConfig
 }
 
 // Encode gives a document's bytes. Equal documents give equal bytes.
 func Encode[T Document](document T) []byte {
-	text, _ := json.Marshal(document) // Strings, numbers and lists of them always encode.
+	text, _ := exactjson.Marshal(document) // Strings, numbers and lists of them always encode.
 	return text
 }
 
 func decode[T Document](text []byte) (document T, err error) {
 	if text != nil {
-		err = json.Unmarshal(text, &document)
+		err = exactjson.Unmarshal(text, &document)
 	}
 	return document, err
 }
@@ -44,6 +46,9 @@ func ReadDocument[T Document](s *Store, sum string) (document T, err error) {
 
 // BlobsPath is the directory of the blobs.
 func (s *Store) BlobsPath() string { return s.path(blobsDir) }
+
+// BlobPath is the file that holds the bytes with a sum.
+func (s *Store) BlobPath(sum string) string { return s.path(blobsDir, sum) }
 
 // checked fails at the end of its bytes unless they have the sum.
 type checked struct {
@@ -66,7 +71,12 @@ func (s *Store) Open(sum string) (io.ReadCloser, error) {
 	if _, err := hex.DecodeString(sum); err != nil || len(sum) != 2*sha256.Size {
 		return nil, ErrNoBlob
 	}
-	file, err := s.fs.Open(s.path(blobsDir, sum))
+	return s.OpenAt(s.BlobPath(sum), sum)
+}
+
+// OpenAt is Open for any file that should have a sum.
+func (s *Store) OpenAt(name, sum string) (io.ReadCloser, error) {
+	file, err := s.fs.Open(name)
 	if disk.IsAbsent(err) {
 		return nil, ErrNoBlob
 	} else if err != nil {
@@ -99,7 +109,7 @@ func (s *Store) Check(sum string) error {
 // Put writes a blob that is missing or damaged, and returns the path to sync. It fails with
 // ErrNoBlob if contents do not have the sum.
 func (s *Store) Put(sum string, contents io.Reader) (string, error) {
-	file := s.path(blobsDir, sum)
+	file := s.BlobPath(sum)
 	return file, s.overwrite(file, checked{io.NopCloser(contents), sha256.New(), sum})
 }
 
@@ -127,7 +137,7 @@ func (s *Store) Collect(snapshot *Snapshot) error {
 func (s *Store) used(state State) (map[string]bool, error) {
 	used := map[string]bool{}
 	for _, generation := range state.History {
-		if used[generation.Manifest] {
+		if used[generation.Policy] = true; used[generation.Manifest] {
 			continue
 		}
 		manifest, err := ReadDocument[Manifest](s, generation.Manifest)
@@ -136,7 +146,7 @@ func (s *Store) used(state State) (map[string]bool, error) {
 		}
 		used[generation.Manifest] = true
 		for _, item := range manifest.Items {
-			used[item.Sum] = true
+			used[item.Sum], used[item.Keys] = true, true
 		}
 	}
 	ledgers := []string{state.Ledger}
@@ -146,7 +156,9 @@ func (s *Store) used(state State) (map[string]bool, error) {
 			return nil, err
 		}
 		for _, step := range steps {
-			used[step.Before.Sum], used[step.After.Sum] = true, true
+			if used[step.Before.Sum], used[step.After.Sum] = true, true; step.Fragments != nil {
+				used[step.Fragments.Before.Sum], used[step.Fragments.After.Sum] = true, true
+			}
 		}
 		used[undo.Steps], ledgers = true, append(ledgers, undo.Ledger)
 	}
@@ -157,7 +169,9 @@ func (s *Store) used(state State) (map[string]bool, error) {
 		}
 		used[sum] = true
 		for _, original := range ledger.Originals {
-			used[original.Sum] = true
+			if used[original.Fragment.Sum] = true; !original.Shared {
+				used[original.Sum] = true
+			}
 		}
 	}
 	return used, nil

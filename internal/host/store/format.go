@@ -8,12 +8,14 @@ import (
 	"github.com/nodetend/nodetend/internal/change"
 	"github.com/nodetend/nodetend/internal/host/accounts"
 	"github.com/nodetend/nodetend/internal/host/disk"
+	"github.com/nodetend/nodetend/internal/host/fragment"
 	"github.com/nodetend/nodetend/internal/host/journal"
 	"github.com/nodetend/nodetend/internal/protocol"
 )
 
-// Format is the version of everything in this file. It goes up when an older program would misread the folder.
-const Format = 1
+// Format is the version of everything in this package. It goes up when an older program would misread the folder.
+// Format 1 is read too: it lacks fields, and Generation.Format and Ledger.Format tell what was written in it.
+const Format = 2
 
 // State is state.json. Replacing that file commits a transaction. All that is large is in blobs that it names.
 type State struct {
@@ -49,6 +51,24 @@ func (s State) Generation(number int) Generation {
 	return Generation{}
 }
 
+// NextNumber is that of the next generation.
+func (s State) NextNumber() int {
+	if n := len(s.History); n > 0 {
+		return s.History[n-1].Number + 1
+	}
+	return 1
+}
+
+// AmendCurrent edits the generation in place, and no copy of the state.
+func (s *State) AmendCurrent(edit func(*Generation)) {
+	s.History = slices.Clone(s.History)
+	for i := range s.History {
+		if s.History[i].Number == s.Current {
+			edit(&s.History[i])
+		}
+	}
+}
+
 // Generation is one config that was put in place.
 type Generation struct {
 	Number int       `json:"number"`
@@ -59,7 +79,14 @@ type Generation struct {
 	Changes  int    `json:"changes"`
 	Note     string `json:"note,omitempty"`
 	Reverted bool   `json:"reverted,omitempty"`
+	// Policy is the sum of the owner's disruption policy, if there is one.
+	Policy string `json:"policy,omitempty"`
+	// Format is that of its Manifest, and zero for format 1.
+	Format int `json:"format,omitempty"`
 }
+
+// Outdated reports a generation of format 1, which has each directory and file whole, whatever its config left to the host.
+func (g Generation) Outdated() bool { return g.Number != 0 && g.Format == 0 }
 
 // Owed is an action that has yet to be seen through.
 type Owed struct {
@@ -121,8 +148,21 @@ type Undo struct {
 // UndoStep is a step that an update took. Blobs hold the bytes from before and after.
 type UndoStep struct {
 	journal.Step
-	// Keys tells an authorized_keys file from the other shared ones, which are account files.
-	Keys bool `json:"keys,omitempty"`
+	// Keys marks a file with a block of keys, and Fragments one with a fragment. Other shared files are account files.
+	Keys      bool       `json:"keys,omitempty"`
+	Fragments *Fragments `json:"fragments,omitempty"`
+}
+
+// Fragments is what a file had of nodetend's before a step, and after it.
+type Fragments struct {
+	Before Appended `json:"before,omitzero"`
+	After  Appended `json:"after,omitzero"`
+}
+
+// Appended is a fragment in a file. A blob holds its bytes.
+type Appended struct {
+	Sum string `json:"sum,omitempty"`
+	fragment.Record
 }
 
 // Provisional is an update that is reverted unless it is confirmed in time.
@@ -141,7 +181,7 @@ type Failure struct {
 	Message string               `json:"message"`
 }
 
-// Manifest is a config as it applies to this host: owners as numbers, fragments appended, enablement as links.
+// Manifest is a config as it applies to this host: owners as numbers, enablement as links.
 type Manifest struct {
 	Name  string `json:"name"`
 	Items []Item `json:"items,omitempty"`
@@ -174,6 +214,38 @@ type Item struct {
 	Name   string `json:"name,omitempty"`
 	Secret bool   `json:"secret,omitempty"`
 	Origin string `json:"origin,omitempty"`
+	// Keep says which attributes of a Directory or a Fragment stay the host's. Node's then count only for a new one.
+	Keep Keep `json:"keep,omitzero"`
+	// Keys is, for a Fragment, the sum of a block of keys that its file has too.
+	Keys string `json:"keys,omitempty"`
+	// EmptySource marks a File whose source is the empty string.
+	EmptySource bool `json:"emptySource,omitempty"`
+}
+
+// Keep is the attributes that a config does not give.
+type Keep struct {
+	Mode  bool `json:"mode,omitempty"`
+	User  bool `json:"user,omitempty"`
+	Group bool `json:"group,omitempty"`
+}
+
+// Shared reports whether the item is a part of a file whose other contents are the host's.
+func (i Item) Shared() bool { return i.Role == Fragment || i.Role == KeyBlock }
+
+// KeysSum is the sum of the lines in the item's block of keys, or empty.
+func (i Item) KeysSum() string {
+	if i.Role == KeyBlock {
+		return i.Sum
+	}
+	return i.Keys
+}
+
+// FragmentSum is the sum of the item's fragment, or empty.
+func (i Item) FragmentSum() string {
+	if i.Role == Fragment && i.Size > 0 {
+		return i.Sum
+	}
+	return ""
 }
 
 // Role is why an item is there.
@@ -185,6 +257,8 @@ const (
 	Directory Role = "directory"
 	Symlink   Role = "symlink"
 	HardLink  Role = "hardlink"
+	// Fragment is a file whose contents are the host's. Its Sum is that of what is appended, which may be nothing.
+	Fragment Role = "fragment"
 	// UnitFile is a unit's own file or a drop-in.
 	UnitFile Role = "unit"
 	Masked   Role = "masked"
@@ -199,21 +273,3 @@ const (
 	HomeDirectory Role = "home"
 	KeyDirectory  Role = "keydirectory"
 )
-
-// Ledger is what the host was before nodetend, wherever nodetend has a say.
-type Ledger struct {
-	Originals []Original `json:"originals,omitempty"`
-	// Made lists the directories that nodetend made on the way to a path. Each goes once it is empty.
-	Made     []string         `json:"made,omitempty"`
-	Accounts accounts.Earlier `json:"accounts,omitzero"`
-}
-
-// Original is what was at a managed path. A blob holds a file's bytes.
-type Original struct {
-	Path string `json:"path"`
-	// Resolved is where Path led, if that is elsewhere.
-	Resolved string `json:"resolved,omitempty"`
-	disk.Node
-	// Shared marks a file of which only a marked block is managed. Only its type is recorded.
-	Shared bool `json:"shared,omitempty"`
-}

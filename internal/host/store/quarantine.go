@@ -2,7 +2,6 @@ package store
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,14 +10,7 @@ import (
 	"time"
 
 	"github.com/nodetend/nodetend/internal/host/disk"
-)
-
-// The quarantine's bounds. Pinned entries count against neither, and the newest entry always stays.
-const (
-	MaxQuarantineEntries = 200
-	MaxQuarantineBytes   = 128 << 20
-	// maxPerPath keeps a program that rewrites one file from pushing out the edits of all others.
-	maxPerPath = 10
+	"github.com/nodetend/nodetend/internal/host/exactjson"
 )
 
 // Entry is something that nodetend displaced and did not put there. It is part of the stored format.
@@ -31,11 +23,17 @@ type Entry struct {
 	disk.Node
 	// Pinned marks what may be the only copy of an original. It is never dropped.
 	Pinned bool `json:"pinned,omitempty"`
+	// AttributesOnly marks a change of mode or owner, for which no contents are kept.
+	AttributesOnly bool `json:"attributesOnly,omitempty"`
 }
+
+// HasContents reports whether a file's bytes are kept.
+func (e Entry) HasContents() bool { return e.Type == disk.File && !e.AttributesOnly }
 
 const recordSuffix = ".json"
 
-func (s *Store) entryPath(id int) string { return s.path(quarantineDir, strconv.Itoa(id)) }
+// EntryPath is the file that holds an entry's bytes.
+func (s *Store) EntryPath(id int) string { return s.path(quarantineDir, strconv.Itoa(id)) }
 
 // NextEntryID is above every ID in use.
 func (s *Store) NextEntryID() (int, error) {
@@ -50,8 +48,8 @@ func (s *Store) NextEntryID() (int, error) {
 
 // Quarantine copies the node at from, and returns the paths to sync.
 func (s *Store) Quarantine(entry Entry, from string) ([]string, error) {
-	data := s.entryPath(entry.ID)
-	if entry.Type == disk.File {
+	data := s.EntryPath(entry.ID)
+	if entry.HasContents() {
 		contents, err := s.fs.Open(from)
 		if err != nil {
 			return nil, err
@@ -67,7 +65,7 @@ func (s *Store) Quarantine(entry Entry, from string) ([]string, error) {
 		}
 		entry.Sum, entry.Size = copied.Sum, copied.Size
 	}
-	record, err := json.Marshal(entry)
+	record, err := exactjson.Marshal(entry)
 	if err != nil {
 		return nil, err
 	}
@@ -90,7 +88,7 @@ func (s *Store) Entries() ([]Entry, error) {
 			return nil, err
 		}
 		// A record that was cut short belongs to a transaction that displaced nothing.
-		if entry := (Entry{}); json.Unmarshal(record, &entry) == nil && strconv.Itoa(entry.ID)+recordSuffix == name {
+		if entry := (Entry{}); exactjson.Unmarshal(record, &entry) == nil && strconv.Itoa(entry.ID)+recordSuffix == name {
 			entries = append(entries, entry)
 		}
 	}
@@ -100,7 +98,7 @@ func (s *Store) Entries() ([]Entry, error) {
 
 // ReadEntry gives a quarantined file's bytes.
 func (s *Store) ReadEntry(entry Entry) ([]byte, error) {
-	contents, err := disk.ReadFile(s.fs, s.entryPath(entry.ID))
+	contents, err := disk.ReadFile(s.fs, s.EntryPath(entry.ID))
 	if err == nil && disk.Sum(contents) != entry.Sum {
 		err = ErrNoBlob
 	}
@@ -108,31 +106,4 @@ func (s *Store) ReadEntry(entry Entry) ([]byte, error) {
 		return nil, fmt.Errorf("quarantine entry %d: %w", entry.ID, err)
 	}
 	return contents, nil
-}
-
-// TrimQuarantine drops repeats and then the oldest entries, until the bounds hold. Entries from keepFrom on stay.
-func (s *Store) TrimQuarantine(keepFrom int) error {
-	entries, err := s.Entries()
-	if err != nil {
-		return err
-	}
-	type version struct {
-		path string
-		node disk.Node
-	}
-	seen, perPath := map[version]bool{}, map[string]int{}
-	var count, size int64
-	for _, entry := range slices.Backward(entries) {
-		if entry.Pinned {
-			continue
-		}
-		fits := count < MaxQuarantineEntries && size+entry.Size <= MaxQuarantineBytes && perPath[entry.Path] < maxPerPath
-		if v := (version{entry.Path, entry.Node}); entry.ID >= keepFrom || fits && !seen[v] {
-			seen[v], count, size = true, count+1, size+entry.Size
-			perPath[entry.Path]++
-			continue
-		}
-		err = errors.Join(err, disk.Discard(s.fs, s.entryPath(entry.ID)), disk.Discard(s.fs, s.entryPath(entry.ID)+recordSuffix))
-	}
-	return err
 }

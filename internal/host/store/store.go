@@ -68,7 +68,7 @@ func Find(fsys disk.FS) (*Store, error) {
 
 func checkFormat(format int) error {
 	if format > Format {
-		return fmt.Errorf("%s has format %d, and this nodetend knows only format %d; use the release that wrote it, or a later one", Home, format, Format)
+		return fmt.Errorf("%s has format %d, and this nodetend knows only formats up to %d; use the release that wrote it, or a later one", Home, format, Format)
 	}
 	return nil
 }
@@ -147,7 +147,7 @@ func (s *Store) load() (*Snapshot, error) {
 	if err := checkFormat(snapshot.Format); err != nil {
 		return nil, err
 	}
-	if err != nil || snapshot.Format != Format {
+	if err != nil || snapshot.Format < 1 {
 		return &Snapshot{State: State{Lost: true}, Damage: StateFile + " is missing or unreadable", broken: true, raw: raw}, nil
 	}
 	if snapshot.ledger, err = s.readUnlessEmpty(snapshot.Ledger); errors.Is(err, ErrNoBlob) {

@@ -74,6 +74,9 @@ func (n unitName) spellings() []string {
 }
 
 func (n unitName) expand(value string) string {
+	if !strings.Contains(value, "%") {
+		return value
+	}
 	last := n.prefix[strings.LastIndexByte(n.prefix, '-')+1:]
 	return strings.NewReplacer("%%", "%", "%i", n.instance, "%p", n.prefix, "%j", last,
 		"%n", n.String(), "%N", strings.TrimSuffix(n.String(), n.suffix)).Replace(value)
@@ -167,21 +170,47 @@ func (section install) parse(text string) {
 
 var dependencies = []struct{ key, suffix string }{{"WantedBy", ".wants"}, {"RequiredBy", ".requires"}, {"UpheldBy", ".upholds"}}
 
-// Enable lists the links that enable a unit. There are none for one that is absent or has no [Install] section.
-func Enable(tree Tree, name string) []Link { return enable(tree, name, map[string]bool{}) }
+// Linker works out the links of one config's units. The links that a unit only brings along are listed once,
+// for the first that does, so a ring of Also= costs no more than a chain.
+type Linker struct {
+	tree Tree
+	// enabled and disabled hold the units whose links were listed as brought along.
+	enabled, disabled map[string]bool
+	// present lists the links that the host has, by their unit and by its template.
+	present map[unitName][]string
+}
 
-func enable(tree Tree, name string, visited map[string]bool) []Link {
-	if visited[name] || !ValidName(name) {
-		return nil
+// NewLinker serves for as long as the tree does not change.
+func NewLinker(tree Tree) *Linker {
+	return &Linker{tree: tree, enabled: map[string]bool{}, disabled: map[string]bool{}}
+}
+
+// Enable lists the links that enable a unit, and says whether it brings others along. There are none for one that is absent or has no [Install] section.
+func (l *Linker) Enable(name string) (links []Link, brings bool) { return l.links(name, l.enabled) }
+
+func (l *Linker) links(name string, listed map[string]bool) (links []Link, brings bool) {
+	links, queue := ownLinks(l.tree, name, false)
+	listed[name], brings = true, len(queue) > 0
+	for ; len(queue) > 0; queue = queue[1:] {
+		if !listed[queue[0]] {
+			listed[queue[0]] = true
+			more, others := ownLinks(l.tree, queue[0], true)
+			links, queue = append(links, more...), append(queue, others...)
+		}
 	}
-	also := len(visited) > 0
-	visited[name] = true
+	return links, brings
+}
+
+// ownLinks lists the links of one unit, and the units that it brings along.
+func ownLinks(tree Tree, name string, also bool) (links []Link, others []string) {
+	if !ValidName(name) {
+		return nil, nil
+	}
 	n, file := locate(tree, parseName(name))
 	if file == "" {
-		return nil
+		return nil, nil
 	}
 	section := readInstall(tree, n, file)
-	var links []Link
 	for _, value := range section["Alias"] {
 		alias := parseName(n.expand(value))
 		if alias.isTemplate() {
@@ -203,29 +232,41 @@ func enable(tree Tree, name string, visited map[string]bool) []Link {
 		}
 	}
 	for _, value := range section["Also"] {
-		links = append(links, enable(tree, n.expand(value), visited)...)
+		others = append(others, n.expand(value))
 	}
-	return links
+	return links, others
 }
 
 // Disable lists the links that must be absent for a unit to be disabled: those that Enable would make,
 // and any others that name it.
-func Disable(tree Tree, name string) []Link {
-	links := slices.DeleteFunc(Enable(tree, name), func(l Link) bool {
-		return l.Alias && path.Base(tree.Target(l.Path)) != path.Base(l.Target)
+func (l *Linker) Disable(name string) []Link {
+	links, _ := l.links(name, l.disabled)
+	links = slices.DeleteFunc(links, func(link Link) bool {
+		return link.Alias && path.Base(l.tree.Target(link.Path)) != path.Base(link.Target)
 	})
-	n, _ := locate(tree, parseName(name))
-	for _, entry := range tree.List(Dir) {
+	if l.present == nil {
+		l.findPresent()
+	}
+	n, _ := locate(l.tree, parseName(name))
+	for _, link := range l.present[n] {
+		// An instance that the config enables by name outranks its template.
+		links = append(links, Link{Path: link, Also: parseName(path.Base(link)) != n})
+	}
+	return links
+}
+
+func (l *Linker) findPresent() {
+	l.present = map[unitName][]string{}
+	for _, entry := range l.tree.List(Dir) {
 		if !slices.ContainsFunc(dependencies, func(d struct{ key, suffix string }) bool { return path.Ext(entry) == d.suffix }) {
 			continue
 		}
-		for _, member := range tree.List(path.Join(Dir, entry)) {
-			link, other := path.Join(Dir, entry, member), parseName(member)
-			if (other == n || other.with("") == n) && tree.Target(link) != "" {
-				// An instance that the config enables by name outranks its template.
-				links = append(links, Link{Path: link, Also: other != n})
+		for _, member := range l.tree.List(path.Join(Dir, entry)) {
+			if link, n := path.Join(Dir, entry, member), parseName(member); l.tree.Target(link) != "" {
+				for _, unit := range slices.Compact([]unitName{n, n.with("")}) {
+					l.present[unit] = append(l.present[unit], link)
+				}
 			}
 		}
 	}
-	return links
 }

@@ -73,7 +73,7 @@ func (m *Memory) SetSpace(space func(path string) disk.Space) { m.space = space 
 
 func (m *Memory) newInode(node disk.Node) *inode {
 	m.inodes++
-	node = disk.Node{Type: node.Type, Mode: node.Mode, UID: max(node.UID, 0), GID: max(node.GID, 0), Target: node.Target}
+	node = disk.Node{Type: node.Type, Mode: node.Mode, UID: max(node.UID, 0), GID: max(node.GID, 0), Target: node.Target, Extended: node.Extended}
 	return &inode{number: m.inodes, node: node, durableNode: node, entries: map[string]*inode{}, durableEntries: map[string]*inode{}}
 }
 
@@ -161,11 +161,23 @@ func (m *Memory) Lstat(name string) (info disk.Info, err error) {
 		found, err := m.find(name)
 		if err == nil {
 			info = disk.Info{Node: found.node, Inode: found.number}
-			info.Size = int64(len(found.data))
+			info.Size, info.Extended = int64(len(found.data)), disk.Extended{}
 		}
 		return err
 	})
 	return info, err
+}
+
+// Extended implements disk.FS.
+func (m *Memory) Extended(name string) (extended disk.Extended, err error) {
+	err = m.do(Call{Name: "listxattr", Path: name}, func() error {
+		found, err := m.find(name)
+		if err == nil {
+			extended = found.node.Extended
+		}
+		return err
+	})
+	return extended, err
 }
 
 // Open implements disk.FS.
@@ -228,7 +240,7 @@ func (m *Memory) Link(from, to string) error {
 // SetAttributes implements disk.FS.
 func (m *Memory) SetAttributes(name string, node disk.Node) error {
 	return m.do(Call{Name: "chmod", Path: name, Writes: true}, func() error {
-		found, err := m.findAs(name, disk.Directory)
+		found, err := m.findAs(name, node.Type)
 		if err == nil {
 			found.node.Mode, found.node.UID, found.node.GID = node.Mode, max(node.UID, 0), max(node.GID, 0)
 		}

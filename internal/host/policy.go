@@ -1,0 +1,81 @@
+package host
+
+import (
+	"bytes"
+	"context"
+
+	operatorv1 "github.com/openshift/api/operator/v1"
+
+	"github.com/nodetend/nodetend/internal/change"
+	"github.com/nodetend/nodetend/internal/host/disk"
+	"github.com/nodetend/nodetend/internal/host/store"
+)
+
+// encodePolicy gives the blob of a policy, and its sum. The built-in one has neither.
+func encodePolicy(policy change.Policy) (blob []byte, sum string) {
+	own := policy.Own()
+	if len(own.Files)+len(own.Units)+len(own.SSHKey.Actions) == 0 {
+		return nil, ""
+	}
+	blob = store.Encode(own)
+	return blob, disk.Sum(blob)
+}
+
+// holdPolicy keeps the policy's bytes until they are stored, and returns their sum.
+func (p *planner) holdPolicy() string {
+	blob, sum := encodePolicy(p.options.Policy)
+	if sum != "" {
+		p.contents[sum] = blob
+	}
+	return sum
+}
+
+// policyOf is the policy that some generations keep. Where they disagree the last one counts.
+func (p *planner) policyOf(generations ...int) change.Policy {
+	var all operatorv1.NodeDisruptionPolicyConfig
+	for _, number := range generations {
+		own, err := store.ReadDocument[operatorv1.NodeDisruptionPolicyConfig](p.store, p.state.Generation(number).Policy)
+		if p.failUnlessUnreadable(err) {
+			p.warn("the disruption policy of generation %d does not count: %v; apply the config again", number, err)
+		}
+		if all.Files, all.Units = append(all.Files, own.Files...), append(all.Units, own.Units...); len(own.SSHKey.Actions) > 0 {
+			all.SSHKey = own.SSHKey
+		}
+	}
+	policy, err := change.NewPolicy(all)
+	p.fail(err)
+	return policy
+}
+
+// Keeps reports whether the generation in place has a policy, or there is none to have it.
+func (s State) Keeps(policy change.Policy) bool {
+	_, sum := encodePolicy(policy)
+	return s.Fresh || s.policy == sum
+}
+
+// KeepPolicy gives the generation in place a policy that has changed apart from its config.
+func (h *Host) KeepPolicy(ctx context.Context, policy change.Policy) error {
+	s, err := h.begin(ctx)
+	if err != nil {
+		return err
+	}
+	defer s.end()
+	if stateOf(s.state).Keeps(policy) {
+		return nil
+	}
+	if err := s.ready(); err != nil {
+		return err
+	}
+	blob, sum := encodePolicy(policy)
+	if sum != "" && s.store.Check(sum) != nil {
+		file, err := s.store.Put(sum, bytes.NewReader(blob))
+		if err == nil {
+			err = s.fs.Sync([]string{file, s.store.BlobsPath()})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	s.state.AmendCurrent(func(g *store.Generation) { g.Policy = sum })
+	return s.save()
+}

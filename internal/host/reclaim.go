@@ -1,0 +1,113 @@
+package host
+
+import (
+	"context"
+	"slices"
+
+	"github.com/nodetend/nodetend/internal/change"
+	"github.com/nodetend/nodetend/internal/config"
+	"github.com/nodetend/nodetend/internal/host/disk"
+	"github.com/nodetend/nodetend/internal/host/store"
+)
+
+func (s *session) hasRecovery() bool {
+	resolver := disk.NewResolver(s.fs)
+	resolved, _ := resolver.Follow(RecoveryUnit) // Nothing is found at the empty path.
+	node, _ := resolver.At(resolved)
+	return node.Type == disk.File
+}
+
+// wasManaged reports whether a host without a generation has proof that nodetend has changed this very installation.
+func (s *session) wasManaged() bool { return s.state.Lost || s.hasRecovery() }
+
+// Traces is what tells a Fresh host that lost its state from one that was installed anew.
+type Traces struct {
+	// Managed says that it has a damaged state folder, or the recovery copy.
+	Managed bool
+	// Matching, Differing and Missing count a config's paths. A mode or an owner makes no difference here.
+	Matching, Differing, Missing int
+	// KernelArguments says that this boot lacks some of the config's.
+	KernelArguments bool
+}
+
+// Traces compares a Fresh host with the config that it is said to have, if that is known, and writes nothing.
+func (h *Host) Traces(ctx context.Context, had *config.Config) (Traces, error) {
+	s, err := h.begin(ctx)
+	if err != nil {
+		return Traces{}, err
+	}
+	defer s.end()
+	traces := Traces{Managed: s.wasManaged()}
+	if had == nil {
+		return traces, nil
+	}
+	p, err := s.plan(ctx, ApplyOptions{StateLost: true}, func(p *planner) { p.compile(had) })
+	if err != nil {
+		return traces, err
+	}
+	for resolved, item := range p.placed {
+		switch step := p.steps[resolved]; {
+		case item.Type == disk.Absent || item.Type == disk.Directory || item.Role == store.Fragment && item.Size == 0:
+			// Any installation may have these.
+		case step == nil || step.After.SameContents(step.Before):
+			traces.Matching++
+		case step.Before.Type == disk.Absent:
+			traces.Missing++
+		default:
+			traces.Differing++
+		}
+	}
+	if slices.ContainsFunc(p.Changes, func(c change.Change) bool { return c.Kind == change.Account && c.Path == "" }) {
+		traces.Differing++
+	}
+	traces.KernelArguments = p.kernelChanges
+	return traces, nil
+}
+
+// Reclaim records a config as the generation in place on a Fresh host that is known to have it, and touches no file.
+// Files that equal the config are not taken for originals. Others are, unless the host has proof that it was managed.
+// On any other host it does nothing.
+func (h *Host) Reclaim(ctx context.Context, had *config.Config) error {
+	s, err := h.begin(ctx)
+	if err != nil {
+		return err
+	}
+	defer s.end()
+	if err := s.create(ctx); err != nil || s.state.Current != 0 {
+		return err
+	}
+	p := s.newPlanner(ApplyOptions{StateLost: true, SkipUnsupported: true})
+	if err := p.readRecords(); err != nil {
+		return err
+	}
+	p.inDoubt = !s.wasManaged()
+	p.compile(had)
+	for _, resolved := range p.order {
+		p.reclaimItem(resolved, p.placed[resolved])
+	}
+	if p.noteEnclosing(); p.err != nil {
+		return p.err
+	} else if len(p.problems) > 0 {
+		return &Refusal{had.Name, p.problems}
+	}
+	next := s.state
+	generation := store.Generation{Number: next.NextNumber(), Name: had.Name, Time: s.now(), Manifest: document(p, p.manifest), Format: store.Format, Note: "found in place"}
+	next.History, next.Current, next.Lost = append(slices.Clone(next.History), generation), generation.Number, false
+	next.Ledger, next.Kernel = document(p, p.nextLedger()), p.reclaimedKernel()
+	_, err = p.write(ctx, next, p.toKeep())
+	return err
+}
+
+func (p *planner) reclaimItem(resolved string, item store.Item) {
+	seen := observe(p.fs, resolved, item)
+	if !item.Shared() {
+		if p.own(resolved, item, seen.Node); item.Role == store.Directory {
+			p.owned[resolved] = p.layDirectory(resolved, item, seen.Node).original
+		}
+		return
+	}
+	var next laid
+	if err := p.layShared(resolved, item, &seen, &next); !p.failUnlessUnreadable(err) {
+		p.owned[resolved] = next.original
+	}
+}

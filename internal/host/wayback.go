@@ -1,0 +1,143 @@
+package host
+
+import (
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/nodetend/nodetend/internal/host/accounts"
+	"github.com/nodetend/nodetend/internal/host/disk"
+	"github.com/nodetend/nodetend/internal/host/store"
+)
+
+// undoing is one path on the way back.
+type undoing struct {
+	found, wanted disk.Node
+	// foreign says that what is found holds something that nodetend did not write, and that is about to go.
+	foreign bool
+	// oldest is the last step that was taken back.
+	oldest store.UndoStep
+}
+
+// planWayBack plans the inverse of steps. What others have written since goes to quarantine or, in a shared file, stays.
+func (p *planner) planWayBack(steps []store.UndoStep) {
+	byPath := map[string]*undoing{}
+	for _, s := range slices.Backward(steps) {
+		u := byPath[s.Path]
+		if u == nil {
+			sighted := observe(p.fs, s.Path, store.Item{Node: s.After})
+			p.fail(sighted.err)
+			found := p.exactly(s.Path, sighted.Node)
+			u = &undoing{found: found, wanted: found}
+			byPath[s.Path] = u
+		}
+		p.undo(u, s)
+	}
+	paths := slices.Sorted(maps.Keys(byPath))
+	// Removals come first, from the leaves up, so that it is known which directories will be empty.
+	for _, resolved := range slices.Backward(paths) {
+		if u := byPath[resolved]; u.wanted.Type == disk.Absent || u.wanted.Type == disk.Special {
+			if u.wanted = (disk.Node{}); u.found.Type != disk.Absent && (u.found.Type != disk.Directory || p.willBeEmpty(resolved)) {
+				p.stepBack(resolved, u)
+			}
+		}
+	}
+	for _, resolved := range paths {
+		u := byPath[resolved]
+		if u.wanted.Type == disk.Absent || u.found.Matches(u.wanted) && (u.wanted.Type != disk.File || u.wanted.Target == "" && u.found.Extended.Xattrs == u.wanted.Extended.Xattrs) {
+			continue
+		}
+		if why := p.wayBackBlocked(resolved, u); why != "" {
+			p.warn("%s cannot be put back: %s", resolved, why)
+		} else {
+			p.stepBack(resolved, u)
+		}
+	}
+}
+
+// undo takes one step back in what is wanted of its path.
+func (p *planner) undo(u *undoing, s store.UndoStep) {
+	now := u.wanted
+	u.oldest = s
+	switch {
+	case s.InPlace() && now.Type == s.Before.Type:
+		u.wanted = without(now, s.Before, changed(s.Before, s.After, store.Attributes{}), store.Attributes{})
+	case s.AttributesOnly:
+	case now.Matches(s.After) && (!s.Shared || s.Before.Type != disk.File || s.After.Type != disk.File):
+		u.wanted = s.Before
+	case !s.Shared:
+		u.wanted, u.foreign = s.Before, u.foreign || now.Matches(u.found)
+	case now.Type == disk.File:
+		contents, displaces, err := p.unedit(s, now)
+		if p.fail(err) {
+			return
+		}
+		if s.Before.Type == disk.File {
+			now = without(now, s.Before, changed(s.Before, s.After, store.Attributes{}), store.Attributes{})
+		}
+		if u.wanted, u.foreign = p.hold(now, contents), u.foreign || displaces; u.wanted.Sum == s.Before.Sum {
+			u.wanted.Extended.Modified = s.Before.Extended.Modified
+		}
+	}
+}
+
+// inPlace reports whether a file needs only its mode or owner back.
+func (u *undoing) inPlace() bool {
+	return u.oldest.AttributesOnly && u.found.Type == disk.File && u.found.SameContents(u.wanted)
+}
+
+func (p *planner) wayBackBlocked(resolved string, u *undoing) string {
+	if u.wanted.Type == disk.File && u.wanted.Target == "" && !u.inPlace() && !p.hasBytes(u.wanted) {
+		return store.ErrNoBlob.Error()
+	}
+	blocker := p.clearPath(resolved, true)
+	if blocker == "" && u.found.Type == disk.Directory && u.wanted.Type != disk.Directory {
+		blocker = p.emptyDirectory(resolved, true)
+	}
+	if blocker != "" {
+		return blocker + " is in the way"
+	}
+	return ""
+}
+
+func (p *planner) stepBack(resolved string, u *undoing) {
+	if u.inPlace() {
+		p.addStep(resolved, u.found.WithoutContents(), u.wanted.WithoutContents()).AttributesOnly = true
+		return
+	}
+	s := p.addStep(resolved, u.found, u.wanted)
+	if s.Shared, s.Keys, s.Fragments = u.oldest.Shared, u.oldest.Keys, u.oldest.Fragments; u.foreign {
+		p.displace(resolved, resolved, u.found, reasonDrift)
+	}
+}
+
+// unedit takes one step's part back in a file that others edit too, and says whether any of their work goes with it.
+func (p *planner) unedit(s store.UndoStep, now disk.Node) (contents []byte, displaces bool, err error) {
+	before, beforeErr := p.bytesOf(s.Before)
+	after, afterErr := p.bytesOf(s.After)
+	if err := errors.Join(beforeErr, afterErr); err != nil || now.Sum == s.After.Sum {
+		return before, false, err
+	}
+	if contents, err = p.bytesOf(now); err != nil {
+		if contents, err = readLimited(p.fs, s.Path); err != nil {
+			return nil, false, err
+		}
+	}
+	if s.Fragments == nil && !s.Keys {
+		contents, displaces = accounts.Unedit(before, after, contents)
+		return contents, displaces, nil
+	}
+	record, earlier := store.Original{Keys: accounts.KeysOf(after)}, store.Appended{}
+	if s.Fragments != nil {
+		record.Fragment, earlier = s.Fragments.After, s.Fragments.Before
+	}
+	text, err := p.blob(earlier.Sum)
+	if err != nil {
+		return nil, false, err
+	}
+	if !s.Keys {
+		record.Keys, before = accounts.Keys{}, nil
+	}
+	contents, displaces, _, err = p.rework(s.Path, contents, &record, text, accounts.Block(before))
+	return contents, displaces, err
+}
