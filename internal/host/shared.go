@@ -13,9 +13,11 @@ import (
 
 // A shared file is the host's, but for a fragment or a block of keys. No copy of the rest is ever written back.
 
-// failUnlessUnreadable is failUnlessOdd for work that needs stored bytes too.
+var errNoFile = errors.New("it is not a regular file")
+
+// failUnlessUnreadable is failUnlessOdd for work that needs stored bytes too, or a regular file.
 func (p *planner) failUnlessUnreadable(err error) bool {
-	return errors.Is(err, store.ErrNoBlob) || p.failUnlessOdd(err)
+	return errors.Is(err, store.ErrNoBlob) || errors.Is(err, errNoFile) || p.failUnlessOdd(err)
 }
 
 // blob gives bytes that are held or stored. The empty sum names none.
@@ -49,6 +51,9 @@ func (p *planner) layShared(resolved string, item store.Item, seen *sighting, ne
 		seen.lacksFragment = !original.Fragment.In(seen.contents, text)
 		base = *seen
 		base.Node = p.exactly(resolved, seen.Node)
+	}
+	if !owned && (base.Type == disk.Special || base.Type == disk.Directory && !p.made[resolved]) {
+		return fmt.Errorf("%w: the host has a %s there; choose another path, or remove that", errNoFile, nameOf(base.Type))
 	}
 	if base.Type != disk.File {
 		// A file that was deleted is made again no more open than it was.

@@ -1,0 +1,208 @@
+//go:build linux
+
+package host
+
+import (
+	"errors"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/nodetend/nodetend/internal/config"
+	"github.com/nodetend/nodetend/internal/host/store"
+)
+
+func lived(t *testing.T) *livedIn { return newLivedIn(t, scratch(t)) }
+
+func TestARevokedKeyGoesWhereverItHasGotTo(t *testing.T) {
+	const stays, revoked = "ssh-ed25519 AAAAstays", "ssh-ed25519 AAAArevoked bob@old"
+	l := lived(t)
+	l.apply(users(config.User{Name: "root", SSHKeys: []string{stays, revoked, ownKey}}))
+	l.sortUnique(rootKeys)
+	l.repair()
+	l.appendLine(rootKeys, `no-pty,command="a b" ssh-ed25519 AAAArevoked copied`)
+	result := l.apply(users(config.User{Name: "root", SSHKeys: []string{stays}}))
+	equal(t, "the keys", l.keys(rootKeys), []string{ownKey, stays})
+	equal(t, "it tells of the host's own key", strings.Contains(strings.Join(result.Warnings, ""), "1 of the revoked keys"), true)
+	equal(t, "the copy is kept", strings.Contains(l.kept(), "copied"), true)
+}
+
+func TestUsersThatShareAHomeShareItsKeys(t *testing.T) {
+	l := lived(t)
+	check(t, os.Remove(l.root+rootKeys))
+	root, operator := config.User{Name: "root", SSHKeys: []string{"one"}}, config.User{Name: "operator", PasswordHash: new("$6$x")}
+	l.apply(users(root, operator))
+	equal(t, "the keys", l.keys(rootKeys), []string{"one"})
+	operator.SSHKeys = []string{"two"}
+	l.apply(users(operator, root))
+	equal(t, "the keys", l.keys(rootKeys), []string{"one", "two"})
+	l.apply(users(operator))
+	equal(t, "the owner, without whom sshd would refuse root", l.look(rootKeys).UID, 0)
+}
+
+func TestKeysGoWithAnAppendToTheirFile(t *testing.T) {
+	l := lived(t)
+	before := l.all()
+	wanted := users(config.User{Name: "root", SSHKeys: []string{"given"}})
+	l.apply(wanted)
+	wanted.Files = []config.File{fragmentOf(rootKeys, "appended\n")}
+	l.apply(wanted)
+	equal(t, "the keys", l.keys(rootKeys), []string{"appended", "given", ownKey})
+	wanted.Users = nil
+	l.apply(wanted)
+	equal(t, "the keys", l.keys(rootKeys), []string{"appended", ownKey})
+	l.release()
+	equal(t, "the host", l.all(), before)
+}
+
+func TestAPersonsPasswordOutlivesTheConfig(t *testing.T) {
+	l := lived(t)
+	l.apply(users(config.User{Name: "ops"}, config.User{Name: "alice", PasswordHash: new("$6$config")}))
+	l.setPassword("ops", "$6$his")
+	l.setPassword("alice", "$6$hers")
+	l.apply(&config.Config{Name: "nobody"})
+	equal(t, "passwords", l.password("ops")+" "+l.password("alice"), "!$6$his $6$hers")
+	must(l.Rollback(ctx, 0, granted()))(t)
+	equal(t, "passwords after a rollback", l.password("ops")+" "+l.password("alice"), "$6$his $6$config")
+	l.release()
+	equal(t, "the password after release", l.password("alice"), "$6$hers")
+}
+
+func TestAccountDriftIsDriftWhateverElseTheUpdateDoes(t *testing.T) {
+	alice := config.User{Name: "alice", PasswordHash: new("$6$config")}
+	for _, keep := range []bool{false, true} {
+		l, options := lived(t), granted()
+		l.apply(users(alice))
+		l.setPassword("alice", "$6$hers")
+		options.KeepDrift = keep
+		result := must(l.Apply(ctx, users(alice, config.User{Name: "root", PasswordHash: new("$6$new")}), options))(t)
+		equal(t, "the change", result.Changes[0].Name+" "+l.password("root"), "root $6$new")
+		equal(t, "hers stands", l.password("alice") == "$6$hers", keep)
+		equal(t, "hers is in quarantine, as a repair", strings.Contains(l.kept(), "$6$hers") && len(result.Repairs) == 1, !keep)
+	}
+}
+
+func TestAModeForAnAccountFileGoesWithItsUsers(t *testing.T) {
+	l := lived(t)
+	before := l.look("/etc/shadow")
+	wanted := users(config.User{Name: "alice", PasswordHash: new("$6$config")})
+	wanted.Files = []config.File{{Node: config.Node{Path: "/etc/shadow"}, OnOriginal: true, Mode: 0o600}}
+	l.apply(wanted)
+	equal(t, "mode and password", l.look("/etc/shadow").Mode == 0o600 && l.password("alice") == "$6$config", true)
+	l.release()
+	after := l.look("/etc/shadow")
+	after.Modified = before.Modified
+	equal(t, "the file", after, before)
+}
+
+func TestADirectoryKeepsWhatIsNotGiven(t *testing.T) {
+	l := lived(t)
+	before := l.all()
+	wanted := &config.Config{Name: "a", Directories: []config.Directory{bareDirectory("/etc/ssl/private"), bareDirectory("/tmp"), bareDirectory("/var/lib/etcd")}}
+	equal(t, "changes", len(l.apply(wanted).Changes), 0)
+	equal(t, "the host", l.all(), before)
+	check(t, os.Chmod(l.root+"/var/lib/etcd", 0o750))
+	equal(t, "drift", l.drift(), []Drift{})
+}
+
+func TestADeletedDirectoryComesBackNoMoreOpen(t *testing.T) {
+	l := lived(t)
+	wanted := files("a", "/etc/ssl/private/key", "secret")
+	wanted.Directories = []config.Directory{bareDirectory("/var/lib/etcd")}
+	l.apply(wanted)
+	before := []inode{l.look("/etc/ssl/private"), l.look("/var/lib/etcd")}
+	check(t, errors.Join(os.RemoveAll(l.root+"/etc/ssl"), os.Remove(l.root+"/var/lib/etcd")))
+	l.repair()
+	equal(t, "the directories", []inode{l.look("/etc/ssl/private"), l.look("/var/lib/etcd")}, before)
+}
+
+func TestOriginalsComeBackWithAllTheirAttributes(t *testing.T) {
+	l := lived(t)
+	before := l.all()
+	wanted := entries("a", fragmentOf("/etc/secret.conf", "more\n"), file(ping, "ours"), file("/etc/team/plan", "ours"), file("/etc/app/menu", "ours"))
+	wanted.Links = []config.Link{{Node: config.Node{Path: "/etc/localtime"}, Target: "UTC"}}
+	l.apply(wanted)
+	equal(t, "the attributes of the file that is appended to", l.look("/etc/secret.conf").Xattrs, before["/etc/secret.conf"].Xattrs)
+	equal(t, "those of files that are replaced", len(l.look(ping).Xattrs)+len(l.look("/etc/team/plan").Xattrs), 0)
+	l.release()
+	equal(t, "the host", l.all(), before)
+}
+
+func TestAQuarantinedFileComesBackAsItWas(t *testing.T) {
+	l := lived(t)
+	l.apply(files("a", "/etc/app/x", "ours", "/etc/y", "ours"))
+	l.put(latin1+"/x", 0o600, "edit", accessACL, acl(6, 6))
+	check(t, errors.Join(os.Remove(l.root+"/etc/y"), os.MkdirAll(l.root+"/etc/y/\xff", 0o755), os.Symlink("\xfe", l.root+"/etc/y/\xff/link")))
+	before := l.all()
+	l.repair()
+	l.release()
+	for _, name := range []string{"/etc/app/x", "/etc/y/\xff/link"} {
+		must(l.RestoreQuarantined(ctx, name))(t)
+	}
+	equal(t, "the host", l.all(), before)
+}
+
+func TestAnAppendOwnsOnlyItsFragment(t *testing.T) {
+	const own, ours, later = "# static\n/dev/vda1 / ext4 defaults 0 1\n", "tmpfs /a tmpfs defaults 0 0\n", "/dev/vdb /data xfs defaults 0 2\n"
+	l := lived(t)
+	wanted := entries("a", fragmentOf("/etc/fstab", ours), fragmentOf(loginDefs, "UMASK 027\n"))
+	l.apply(wanted)
+	l.upgrade(loginDefs, "version 2\n", true)
+	l.repair()
+	equal(t, "the upgraded file", l.read(loginDefs), "version 2\nUMASK 027\n")
+
+	l.apply(files("b"))
+	l.appendLine("/etc/fstab", strings.TrimSpace(later))
+	must(l.Rollback(ctx, 0, granted()))(t)
+	equal(t, "the file after a rollback", l.read("/etc/fstab"), own+later+ours)
+
+	l.edit("/etc/fstab", func(text string) string { return strings.Replace(text, "tmpfs /a", "#tmpfs /a", 1) })
+	equal(t, "what cat gives", string(must(l.Cat(ctx, "/etc/fstab", 0))(t)), own+later+"#"+ours+ours)
+	equal(t, "a fragment that was commented out is repaired", l.repair().Drift[0].Repaired, true)
+	l.release()
+	equal(t, "the file after release", l.read("/etc/fstab"), own+later+"#"+ours)
+}
+
+func TestAnAppendGoesThroughALink(t *testing.T) {
+	l := lived(t)
+	check(t, os.Symlink("fstab", l.root+"/etc/alias"))
+	before := l.all()
+	l.apply(entries("a", fragmentOf("/etc/alias", "ours\n")))
+	equal(t, "the link stays, and its target has the fragment", l.look("/etc/alias").Kind == "link" && strings.HasSuffix(l.read("/etc/fstab"), "\nours\n"), true)
+	l.release()
+	equal(t, "the host", l.all(), before)
+}
+
+func TestARevertTakesBackOnlyItsFragment(t *testing.T) {
+	l := lived(t)
+	l.apply(entries("a", fragmentOf(loginDefs, "one\n")))
+	must(l.Apply(ctx, entries("b", fragmentOf(loginDefs, "two\n")), provisional()))(t)
+	l.appendLine(loginDefs, "hers")
+	must(l.Revert(ctx, Failure{}))(t)
+	equal(t, "the file", l.read(loginDefs), l.shipped[loginDefs]+"one\nhers\n")
+}
+
+func TestAPackagesFileIsNeverDeletedForWantOfItsOriginal(t *testing.T) {
+	l := lived(t)
+	had := files("a", sshdConfig, "ours", loginDefs, l.shipped[loginDefs], "/etc/stale", "ours", "/etc/fstab", "ours")
+	l.apply(had)
+	l.put("/etc/fstab", 0o644, "a vendor's, or an edit")
+	check(t, os.RemoveAll(l.root+store.Home))
+	check(t, l.Reclaim(ctx, had))
+	l.repair()
+	warnings := l.release().Warnings
+	got := []string{l.read(sshdConfig), l.read(loginDefs), l.look("/etc/stale").Kind, l.read("/etc/fstab")}
+	equal(t, "the files", got, []string{"ours", l.shipped[loginDefs], "", "a vendor's, or an edit"})
+	equal(t, "it tells of the one that stays", len(warnings) == 1 && strings.HasPrefix(warnings[0], sshdConfig), true)
+}
+
+func TestAnEarlierReleasesRecoveryCopyIsReplacedBeforeItsFormatIs(t *testing.T) {
+	m := newMachine(t)
+	m.write(RecoveryUnit, "[Unit]")
+	m.write(store.Home+"/format", "1\n")
+	m.write(store.Home+"/state.json", `{"format":1}`)
+	var formats []string
+	m.system.onInstall = func() { formats = append(formats, m.read(store.Home+"/format")) }
+	check(t, errors.Join(m.Hold(longAgo), m.RecordFailure(Failure{Config: "a"})))
+	equal(t, "the format at each replacement", formats, []string{"1\n"})
+}
