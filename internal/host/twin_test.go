@@ -118,6 +118,9 @@ func (w *twins) personEdits(t *rapid.T) {
 	whole, at := named && !f.OnOriginal, onDisk(name)
 	switch what := one(t, "write", "write", "chmod", "spoil", "sort", "key", "passwd", "passwd", "directory"); {
 	case what == "write" && whole:
+		if w.managed.read(at) == w.managed.shipped[name] {
+			return // The person would destroy the only copy of an upgrade.
+		}
 		w.managed.appendLine(at, mark)
 		w.displaced = append(w.displaced, mark)
 	case what == "write" && w.bare.look(at).Kind != "" && !w.passed[name] && name != ping:

@@ -27,14 +27,20 @@ type Checker struct {
 // Field is the document's own path.
 func (c Checker) Prune(document map[string]any, t reflect.Type, field string) problem.List {
 	w := walk{Checker: c}
-	w.object(document, t, field)
+	if w.object(document, t, field); w.unknown > mostUnknown {
+		w.problems.Strayf(field, "%d more keys are unknown", w.unknown-mostUnknown)
+	}
 	return w.problems
 }
 
 type walk struct {
 	Checker
 	problems problem.List
+	unknown  int
 }
+
+// mostUnknown is how many unknown keys of a document are named. The search for a hint costs far more than reading one.
+const mostUnknown = 100
 
 var unmarshaler = reflect.TypeFor[json.Unmarshaler]()
 
@@ -102,12 +108,17 @@ func (w *walk) member(t reflect.Type, field, key string) reflect.Type {
 	if member, ok := members[key]; ok {
 		return member
 	}
+	for known, member := range members {
+		if w.FoldCase && strings.EqualFold(known, key) {
+			w.problems.Strayf(Join(field, key), "this key is spelled %q", known)
+			return member
+		}
+	}
+	if w.unknown++; w.unknown > mostUnknown {
+		return nil
+	}
 	near := Nearest(key, slices.Sorted(maps.Keys(members)))
-	place := w.Places.closest(key, field)
-	switch {
-	case w.FoldCase && near != "" && strings.EqualFold(near, key):
-		w.problems.Strayf(Join(field, key), "this key is spelled %q", near)
-		return members[near]
+	switch place := w.Places.closest(key, field); {
 	case place != "":
 		w.problems.Strayf(Join(field, key), "unknown key here, so it has no effect; it probably belongs at %s", place)
 	case near != "":
