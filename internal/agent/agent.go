@@ -63,6 +63,8 @@ type Agent struct {
 	ordered    sighting
 	// soak is nil until the node is a canary. The report on the Node keeps it across a restart.
 	soak *soak.Tally
+	// renewAfter is when an outdated generation may next be tried again.
+	renewAfter time.Time
 	// unrecorded is a failure that the host could not store, as on a full disk.
 	unrecorded *host.Failure
 	// rebootAsked is when this process asked for a reboot, and gatesBegan when it first checked the present trial.

@@ -3,6 +3,7 @@ package agent
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"time"
@@ -28,6 +29,8 @@ type notes struct {
 	Trial      *trial                                `json:"trial,omitempty"`
 	// StateLost is set from finding that the node has had a config of which the host knows nothing, until the next update.
 	StateLost bool `json:"stateLost,omitempty"`
+	// Reinstalled is set in its place where the host shows no sign of ever having had that config.
+	Reinstalled bool `json:"reinstalled,omitempty"`
 	// Recheck calls for an update although the host has the desired config by name.
 	Recheck bool `json:"recheck,omitempty"`
 	// ForcedIn is the boot in which the force file was seen. The file does not outlive a reboot; the wish does.
@@ -103,7 +106,7 @@ func (s *step) saveNotes() error {
 
 // followPolicy brings the notes up to date with the cluster's policies, and the drift monitor with the notes.
 // It stores nothing on a host that the cluster has yet to change.
-func (s *step) followPolicy() error {
+func (s *step) followPolicy(ctx context.Context) error {
 	known := len(s.state.Cluster) > 0
 	var saveErr, unreadable error
 	if s.node != nil && s.said.Pool != "" {
@@ -124,6 +127,12 @@ func (s *step) followPolicy() error {
 	}
 
 	policy, err := s.disruptionPolicy()
+	// The host's own verbs go by this, and have no cluster to ask.
+	if err == nil && known && !s.notes.Policy.ObserveOnly && !s.state.Keeps(policy) {
+		if err := s.host.KeepPolicy(ctx, policy); err != nil {
+			s.Log.Warn("cannot store the disruption policy on the host", "error", err)
+		}
+	}
 	settings := drift.Settings{Mode: s.notes.Policy.Drift.Mode, Exempt: s.notes.Policy.Drift.Exempt, Policy: policy}
 	if !known || s.notes.Policy.ObserveOnly {
 		settings.Mode = v1alpha1.DriftReport

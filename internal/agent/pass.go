@@ -92,7 +92,7 @@ func (s *step) take(ctx context.Context) error {
 	if err := s.readNotes(); err != nil {
 		return err
 	}
-	policyErr := s.followPolicy()
+	policyErr := s.followPolicy(ctx)
 	for _, finish := range []func(context.Context) (bool, error){s.settleForce, s.awaitReboot, s.finishOwed, s.judgeTrial} {
 		if busy, err := finish(ctx); busy || err != nil {
 			return err
@@ -118,7 +118,7 @@ func (s *step) take(ctx context.Context) error {
 	case s.said.Pool == "":
 		return nil
 	}
-	for _, begin := range []func(context.Context) (bool, error){s.reclaim, s.probeSoak, s.update, s.serveOwed, s.serveRebootRequired} {
+	for _, begin := range []func(context.Context) (bool, error){s.reclaim, s.probeSoak, s.update, s.serveOwed, s.serveRebootRequired, s.renewOutdated} {
 		if busy, err := begin(ctx); busy || err != nil {
 			return err
 		}

@@ -1,29 +1,36 @@
 package agent
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
-	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/nodetend/nodetend/internal/change"
 	"github.com/nodetend/nodetend/internal/config"
+	"github.com/nodetend/nodetend/internal/host"
 	"github.com/nodetend/nodetend/internal/protocol"
 )
 
-// reclaim rebuilds the state of a host that has had a config and knows nothing of it: its state folder
-// was lost, or Ignition wrote its files. Without this the config's files would be taken for originals.
+// reclaim deals with a host that is said to have had a config, and knows nothing of it. If its state folder was lost, or
+// Ignition wrote its files, those must not be taken for originals. If it was installed anew they are just that, and
+// it needs an update like any other. In doubt it counts as new, which deletes nothing.
 func (s *step) reclaim(ctx context.Context) (busy bool, err error) {
-	if s.state.Current != "" || s.notes.StateLost {
+	if s.state.Current != "" || s.notes.StateLost || s.notes.Reinstalled {
 		return false, nil
 	}
-	bornWith := s.firstBootConfig()
+	bornWith, was, is := s.firstBootConfig(), s.said.Report.Installation, s.installation()
+	otherMachineID := was != "" && is != "" && was != is
 	name := cmp.Or(s.said.Current, bornWith)
+	if otherMachineID {
+		name = cmp.Or(bornWith, name)
+	}
 	if name == "" {
 		return false, nil
 	}
@@ -34,49 +41,68 @@ func (s *step) reclaim(ctx context.Context) (busy bool, err error) {
 	outlived := errors.Is(err, config.ErrUnavailable) && s.errorsInARow >= tries && s.said.Desired != "" && s.said.Desired != name
 	if err != nil && !apierrors.IsNotFound(err) && !errors.As(err, new(undecodable)) && !outlived {
 		return true, err
+	} else if err != nil {
+		cfg = nil
 	}
-	var changes []change.Change
-	if err == nil {
-		options := s.applyOptions(false)
-		options.StateLost = true
-		plan, planErr := s.host.Plan(ctx, cfg, options)
-		if err = planErr; err == nil {
-			changes = plan.Changes
-		} else if !unworkable(err) {
-			return true, err
-		}
-	}
-	// A host that lacks the config's files has been installed anew, and needs an update like any other.
-	lacksFiles := slices.ContainsFunc(changes, func(c change.Change) bool { return c.Kind == change.File && c.Op == change.Add })
-	if err != nil || lacksFiles {
-		s.event(true, "StateLost", "The host knows nothing of "+name+"; files found at managed paths will go to the quarantine")
-		s.notes.StateLost = true
-		return true, s.saveNotes()
+	traces, err := s.host.Traces(ctx, cfg)
+	if err != nil && !unworkable(err) {
+		return true, err
 	}
 
-	s.notes.Recheck = slices.ContainsFunc(changes, func(c change.Change) bool { return c.Kind == change.KernelArguments })
+	complete := cfg != nil && err == nil && traces.Missing == 0
+	switch {
+	case complete && traces.Managed,
+		complete && bornWith != "" && traces.Differing == 0,
+		complete && bornWith == "" && !otherMachineID && (traces.Differing == 0 || traces.Differing < traces.Matching):
+		return true, s.takeOver(ctx, cfg, traces)
+	case traces.Managed || bornWith != "":
+		s.event(true, "StateLost", "The host has no record of "+name+", and is updated; what differs at managed paths is kept")
+		s.notes.StateLost = true
+	default:
+		s.event(true, "Reinstalled", "The host shows no sign of having had "+name+", and is updated as a new installation; what is found at managed paths is kept as the originals")
+		s.notes.Reinstalled = true
+	}
+	return true, s.saveNotes()
+}
+
+func (s *step) takeOver(ctx context.Context, cfg *config.Config, traces host.Traces) error {
+	s.notes.Recheck = traces.KernelArguments
 	if err := s.saveNotes(); err != nil {
-		return true, err
+		return err
 	}
 	if err := s.host.Reclaim(ctx, cfg); err != nil {
-		return true, err
+		return err
 	}
 	s.monitor.Refresh()
 	if s.said.Current != "" {
-		s.event(true, "StateLost", "The host's state was lost, and has been rebuilt from "+name)
+		s.event(true, "StateLost", "The host's state was lost, and has been rebuilt from "+cfg.Name)
 	}
-	s.Log.Info("took over the files of a config", "config", name)
-	return true, nil
+	s.Log.Info("took over the files of a config", "config", cfg.Name)
+	return nil
+}
+
+func (a *Agent) readHostFile(name string) ([]byte, error) {
+	root, err := os.OpenRoot(a.Root)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	return root.ReadFile(name[1:])
+}
+
+// installation differs between two installations, unless their image has the machine ID built in. It is empty if
+// the host has none. systemd asks that the ID itself is not published.
+func (a *Agent) installation() string {
+	id, _ := a.readHostFile("/etc/machine-id")
+	if id = bytes.TrimSpace(id); len(id) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%.8x", sha256.Sum256(append(id, "nodetend"...)))
 }
 
 func (a *Agent) firstBootConfig() string {
-	root, err := os.OpenRoot(a.Root)
-	if err != nil {
-		return ""
-	}
-	defer root.Close()
 	var annotations map[string]string
-	text, err := root.ReadFile(protocol.FirstBootFile[1:])
+	text, err := a.readHostFile(protocol.FirstBootFile)
 	if err == nil {
 		err = json.Unmarshal(text, &annotations)
 	}

@@ -21,7 +21,7 @@ func (s *step) current() string {
 	switch {
 	case s.notes.Trial != nil:
 		return s.notes.Trial.Previous
-	case s.state.Current == "" && !s.notes.StateLost:
+	case s.state.Current == "" && !s.notes.StateLost && !s.notes.Reinstalled:
 		return s.said.Current
 	}
 	return s.state.Current
@@ -35,6 +35,9 @@ func (s *step) status(stepErr error) status {
 	}}
 	if now.report.Soak = s.soakAccount(); s.verifying {
 		now.report.Trial = s.trialID()
+	}
+	if now.report.Installation = s.said.Report.Installation; s.state.Current != "" {
+		now.report.Installation = s.installation()
 	}
 	if s.held() {
 		now.report.HeldUntil = s.state.HeldUntil.UTC()

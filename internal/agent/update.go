@@ -67,6 +67,7 @@ func (s *step) applyOptions(force bool) host.ApplyOptions {
 		Force:     force,
 		KeepDrift: !force && (mode == v1alpha1.DriftReport || mode == v1alpha1.DriftDegrade),
 		StateLost: s.notes.StateLost,
+		InDoubt:   true,
 		Exempt:    s.notes.Policy.Drift.Exempt,
 		Attempt:   s.said.Order.Attempt,
 	}
@@ -99,7 +100,7 @@ func (s *step) apply(ctx context.Context, options host.ApplyOptions) error {
 			return err
 		}
 	case !undone:
-		s.notes.StateLost, s.notes.Recheck = false, false
+		s.notes.StateLost, s.notes.Reinstalled, s.notes.Recheck = false, false, false
 	}
 	return errors.Join(s.absorb(result, err), s.saveNotes())
 }
@@ -151,6 +152,7 @@ func (s *step) announce(result *host.Result) {
 	if result.Rebooting {
 		s.rebootAsked = s.Clock.Now()
 	}
+	s.announceDropped(result.Dropped)
 	for _, warning := range result.Warnings {
 		s.Log.Warn(warning)
 	}

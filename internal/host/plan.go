@@ -27,6 +27,8 @@ type ApplyOptions struct {
 	KeepDrift bool
 	// StateLost says that a Fresh host was managed before, so what is found at managed paths is not taken for an original.
 	StateLost bool
+	// InDoubt narrows StateLost to what equals the config, unless the host has proof that it was managed.
+	InDoubt bool
 	// Exempt lists paths that another program owns. They are written only when their config changes.
 	Exempt Exemptions
 	// Attempt is recorded with a provisional update or a failure.

@@ -99,6 +99,7 @@ func (s *session) newPlanner(options ApplyOptions) *planner {
 		outdated: s.state.Generation(s.state.Current).Outdated(),
 		present:  disk.NewResolver(s.fs), future: disk.NewResolver(s.fs),
 	}
+	p.inDoubt = p.lost && options.InDoubt && !s.wasManaged()
 	p.Changes, p.Hidden, p.future.Overlay = []change.Change{}, map[string]string{}, p.overlay
 	return p
 }

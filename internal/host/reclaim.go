@@ -76,11 +76,10 @@ func (h *Host) Reclaim(ctx context.Context, had *config.Config) error {
 	if err := s.create(ctx); err != nil || s.state.Current != 0 {
 		return err
 	}
-	p := s.newPlanner(ApplyOptions{StateLost: true, SkipUnsupported: true})
+	p := s.newPlanner(ApplyOptions{StateLost: true, InDoubt: true, SkipUnsupported: true})
 	if err := p.readRecords(); err != nil {
 		return err
 	}
-	p.inDoubt = !s.wasManaged()
 	p.compile(had)
 	for _, resolved := range p.order {
 		p.reclaimItem(resolved, p.placed[resolved])

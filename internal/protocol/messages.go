@@ -116,6 +116,8 @@ type Report struct {
 	HeldUntil time.Time `json:"heldUntil,omitzero"`
 	// Drift sums up drift that stands, and repairs that have yet to take effect.
 	Drift string `json:"drift,omitempty"`
+	// Installation is a digest of the machine ID that the host had while it had a config.
+	Installation string `json:"installation,omitempty"`
 	// Observed sums up what would change on an observe-only node.
 	Observed string `json:"observed,omitempty"`
 }

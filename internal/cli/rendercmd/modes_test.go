@@ -1,0 +1,51 @@
+//go:build linux
+
+package rendercmd
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+func TestNewNeverWidensAMode(t *testing.T) {
+	const unit = "/etc/systemd/system/a.service"
+	tree := t.TempDir()
+	want := map[string]os.FileMode{}
+	for path, modes := range map[string][2]os.FileMode{
+		"/etc/sudoers.d/ops": {0o440, 0o440}, "/etc/group-only": {0o660, 0o640}, "/etc/key": {0o400, 0o400}, "/usr/bin/tool": {0o750, 0o750},
+		"/etc/ssl/private/in/key": {0o644, 0o640}, "/home/core/.bashrc": {0o644, 0o644}, unit: {0o600, 0o600},
+	} {
+		local := filepath.Join(tree, path)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(local), 0o755), os.WriteFile(local, []byte("[Install]\nWantedBy=a.target\n"), 0), os.Chmod(local, modes[0])); err != nil {
+			t.Fatal(err)
+		}
+		want[path] = modes[1]
+	}
+	if err := errors.Join(os.Chmod(tree+"/etc/ssl/private", 0o710), os.Chmod(tree+"/home/core", 0o700), os.Chmod(tree, 0o700)); err != nil {
+		t.Fatal(err)
+	}
+	c, got := decoded(t, run("", "new", "a", "--tree", tree).expect(t, 0).stdout, "--strict"), map[string]os.FileMode{}
+	for _, file := range c.Files {
+		got[file.Path] = file.Mode
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+	if len(c.Units) != 1 || c.Units[0].Contents != "" || !*c.Units[0].Enabled {
+		t.Errorf("the private unit is %+v", c.Units)
+	}
+}
+
+func TestNewRefusesANameThatItWouldCorrupt(t *testing.T) {
+	for name, target := range map[string]string{"link": "caf\xe9", "caf\xe9": "target"} {
+		tree := t.TempDir()
+		if err := os.Symlink(target, filepath.Join(tree, name)); err != nil {
+			t.Fatal(err)
+		}
+		run("", "new", "a", "--tree", tree).expect(t, 2, "UTF-8")
+	}
+}
