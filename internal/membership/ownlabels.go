@@ -1,9 +1,9 @@
 package membership
 
 import (
-	"bytes"
 	"regexp"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -36,13 +36,13 @@ func without(selector labels.Selector, keys []string) labels.Selector {
 // oldest of more than ten entries into "ancient-changes", whose writers are unknown.
 func byKubelet(entry metav1.ManagedFieldsEntry) bool {
 	return (entry.Subresource == "status" || entry.Manager == "ancient-changes") &&
-		entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.Raw, []byte(`"f:labels"`))
+		entry.FieldsV1 != nil && strings.Contains(entry.FieldsV1.GetRawString(), `"f:labels"`)
 }
 
 // wroteItself reports whether a node gave a label its value after it registered.
 func wroteItself(node *metav1.ObjectMeta, key string) bool {
 	return slices.ContainsFunc(node.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
-		return byKubelet(entry) && bytes.Contains(entry.FieldsV1.Raw, []byte(`"f:`+key+`"`))
+		return byKubelet(entry) && strings.Contains(entry.FieldsV1.GetRawString(), `"f:`+key+`"`)
 	})
 }
 
