@@ -13,6 +13,7 @@ import (
 	"github.com/nodetend/nodetend/api/v1alpha1"
 	"github.com/nodetend/nodetend/internal/hold"
 	"github.com/nodetend/nodetend/internal/protocol"
+	"github.com/nodetend/nodetend/internal/rollout"
 	"github.com/nodetend/nodetend/internal/testcluster"
 )
 
@@ -127,6 +128,29 @@ func TestPruneOneByOneIsHeldUntilConfirmedEachTime(t *testing.T) {
 	must(t, contains(onTerminal(t, "n", "resume", p.name), motd, "Roll out "+first.Config+"?", "is still held"))
 	must(t, contains(onTerminal(t, "y", "resume", p.name), "will move to "+first.Config))
 	p.awaitUpdated()
+}
+
+func TestSlowPruneStopsItsUnfinishedSteps(t *testing.T) {
+	t.Parallel()
+	p := newPool(t, 1)
+	p.apply("10", files(motd, "hello"))
+	good := p.rollOut("20", files(stale, "welcome"))
+	history := p.record()
+	nodetend(t, "pause", p.name)
+	p.delete("10")
+	testcluster.Eventually(t, "the first deletion is the target", func() error {
+		if p.object().Spec.Configuration.Name == good {
+			return fmt.Errorf("the target is still %s", good)
+		}
+		return nil
+	})
+	p.delete("20")
+	p.awaitHold(hold.MostDropped)
+	must(t, contains(nodetend(t, "resume", p.name), "is still held"))
+	testcluster.Eventually(t, "the controller has seen the pause end", func() error {
+		return contains(rollout.FindCondition(p.object().Status, mcfgv1.MachineConfigPoolUpdating).Message, "Pool is held")
+	})
+	history.wantNoMove()
 }
 
 func TestDeletingOneMachineConfigNeedsNoConfirmation(t *testing.T) {
