@@ -262,6 +262,10 @@ func (r *run) examine(ctx context.Context, settings Settings, only []string, sta
 		} else {
 			standing = append(standing, d)
 		}
+		// No event tells that the writer has closed it.
+		if soon := r.clock.Now().Add(retryEvery); d.BeingWritten && repairing && soon.Before(r.nextScan) {
+			r.nextScan = soon
+		}
 	}
 	if r.standing = standing; len(standing) == 0 {
 		r.standing = nil

@@ -206,3 +206,15 @@ func TestAnEarlierReleasesRecoveryCopyIsReplacedBeforeItsFormatIs(t *testing.T) 
 	check(t, errors.Join(m.Hold(longAgo), m.RecordFailure(Failure{Config: "a"})))
 	equal(t, "the format at each replacement", formats, []string{"1\n"})
 }
+
+func TestARepairWaitsForWhoeverIsWritingASharedFile(t *testing.T) {
+	l := lived(t)
+	l.apply(entries("a", fragmentOf(loginDefs, "ours\n")))
+	writer := must(os.OpenFile(l.root+loginDefs, os.O_WRONLY|os.O_TRUNC, 0))(t)
+	must(writer.WriteString("the first half\n"))(t)
+	equal(t, "repaired", l.repair().Drift[0].Repaired, false)
+	must(writer.WriteString("the second half\n"))(t)
+	check(t, writer.Close())
+	l.repair()
+	equal(t, "the file", l.read(loginDefs), "the first half\nthe second half\nours\n")
+}

@@ -42,7 +42,8 @@ func (h *Host) Repair(ctx context.Context, options RepairOptions) (*Report, erro
 func (s *session) repair(ctx context.Context, manifest store.Manifest, options RepairOptions, report *Report) ([]change.Action, error) {
 	only, leave := map[string]bool{}, setOf(options.Leave)
 	for _, d := range report.Drift {
-		if !leave[d.Path] {
+		// What it has yet to write would go to the displaced file.
+		if leave[d.Path] = leave[d.Path] || d.BeingWritten; !leave[d.Path] {
 			only[d.Path] = true
 		}
 	}

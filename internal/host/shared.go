@@ -36,21 +36,11 @@ func (p *planner) layShared(resolved string, item store.Item, seen *sighting, ne
 		return fmt.Errorf("%w; apply the config again", err)
 	}
 	original, owned := p.owned[resolved]
-	base := *seen
-	if owned && !original.Shared {
-		if base, err = p.originalOf(resolved, original, seen.Node); err != nil {
-			return fmt.Errorf("the host's own contents cannot come back: %w", err)
-		}
+	base, err := p.sharedBase(resolved, original, seen, text, keys)
+	if err != nil {
+		return err
+	} else if !original.Shared {
 		original, owned = store.Original{}, false
-	} else {
-		if len(text)+len(keys)+len(original.Keys.Given) > 0 || original.Fragment.Added {
-			if seen.read(p.fs, resolved); seen.err != nil {
-				return seen.err
-			}
-		}
-		seen.lacksFragment = !original.Fragment.In(seen.contents, text)
-		base = *seen
-		base.Node = p.exactly(resolved, seen.Node)
 	}
 	if !owned && (base.Type == disk.Special || base.Type == disk.Directory && !p.made[resolved]) {
 		return fmt.Errorf("%w: the host has a %s there; choose another path, or remove that", errNoFile, nameOf(base.Type))
@@ -65,7 +55,29 @@ func (p *planner) layShared(resolved string, item store.Item, seen *sighting, ne
 	if !owned {
 		original = p.firstShared(base, original.Made, text, keys)
 	}
+	return p.layOver(resolved, item, base, original, text, keys, next)
+}
 
+// sharedBase is what an item's parts go into: the file as it is or, if that is managed whole, its original.
+func (p *planner) sharedBase(resolved string, original store.Original, seen *sighting, text, keys []byte) (sighting, error) {
+	if original.Path != "" && !original.Shared {
+		base, err := p.originalOf(resolved, original, seen.Node)
+		if err != nil {
+			err = fmt.Errorf("the host's own contents cannot come back: %w", err)
+		}
+		return base, err
+	}
+	if len(text)+len(keys)+len(original.Keys.Given) > 0 || original.Fragment.Added {
+		seen.read(p.fs, resolved)
+	}
+	seen.lacksFragment = !original.Fragment.In(seen.contents, text)
+	base := *seen
+	base.Node = p.exactly(resolved, seen.Node)
+	return base, seen.err
+}
+
+// layOver gives base an item's attributes and parts. Where it has no sum, it was not read, and keeps its bytes.
+func (p *planner) layOver(resolved string, item store.Item, base sighting, original store.Original, text, keys []byte, next *laid) (err error) {
 	wanted := given(item)
 	own := without(base.Node, original.Node, original.Set, wanted)
 	next.after = wantedAttributes(item, own)
@@ -74,7 +86,7 @@ func (p *planner) layShared(resolved string, item store.Item, seen *sighting, ne
 		next.after, wanted = wantedAttributes(item, base.Node), store.Attributes{}
 		own = without(base.Node, original.Node, original.Set, wanted)
 	}
-	untouched := !owned
+	untouched := !original.Shared
 	if earlier := original; base.Sum != "" {
 		if next.contents, next.displaces, untouched, err = p.rework(resolved, base.contents, &original, text, keys); err != nil {
 			return err

@@ -37,6 +37,8 @@ type Drift struct {
 	Quarantine int `json:"quarantine,omitempty"`
 	// NeedsReboot says that the repair takes effect only at the next boot.
 	NeedsReboot bool `json:"needsReboot,omitempty"`
+	// BeingWritten says that a program has the file open for writing. The rest of it is the host's, so a repair waits.
+	BeingWritten bool `json:"beingWritten,omitempty"`
 	// Message is the difference as the Machine Config Operator words it.
 	Message string `json:"-"`
 }
@@ -182,7 +184,11 @@ func (s *session) checkItems(items []store.Item) ([]Drift, error) {
 			}
 		}
 		for _, aspect := range aspects {
-			drift = append(drift, driftOf(item, seen.Node, aspect))
+			d := driftOf(item, seen.Node, aspect)
+			if d.BeingWritten = item.Shared() && aspect == disk.InContent && s.fs.BeingWritten(resolved[i]); d.BeingWritten {
+				d.Detail = "a program is writing it, so a repair waits"
+			}
+			drift = append(drift, d)
 		}
 	}
 	return drift, nil

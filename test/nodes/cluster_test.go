@@ -44,7 +44,7 @@ func TestCluster(t *testing.T) {
 func (f *fleet) undisturbed(t *testing.T, restarts string, work func()) {
 	t.Helper()
 	pods := f.workload(t)
-	since := []func() string{disturbance(t, f.guests[0]), disturbance(t, f.guests[1])}
+	since := ofEach(f, func(g *guest) func() string { return disturbance(t, g) })
 	work()
 	for i, g := range f.guests {
 		if got := since[i](); got != restarts {
@@ -60,7 +60,7 @@ func (f *fleet) undisturbed(t *testing.T, restarts string, work func()) {
 func (f *fleet) install(t *testing.T, image string) {
 	const digest = "find /etc /usr/local /opt /boot -printf '%p %m %T@\\n' | sort"
 	f.undisturbed(t, "", func() {
-		before := []string{f.guests[0].run(t, digest), f.guests[1].run(t, digest)}
+		before := ofEach(f, func(g *guest) string { return g.run(t, digest) })
 		f.nodetend(t, "install", "--image", image, "--image-pull-policy", "Never", "--timeout", patience.String())
 		f.awaitUpdated(t, f.guests...)
 		for i, g := range f.guests {
@@ -72,8 +72,8 @@ func (f *fleet) install(t *testing.T, image string) {
 		}
 	})
 	images := f.kubectl(t, "-n", protocol.Namespace, "get", "pods", "-o", "jsonpath={..spec.containers[*].image}")
-	if strings.Count(images, image) != 3 {
-		t.Errorf("want a controller and two agents from %s, got %s", image, images)
+	if strings.Count(images, image) != 1+len(f.guests) {
+		t.Errorf("want a controller and each agent from %s, got %s", image, images)
 	}
 }
 
@@ -149,8 +149,9 @@ func (f *fleet) testKubeletConfig(t *testing.T) {
 }
 
 func (f *fleet) testReboot(t *testing.T) {
+	f.pair(t)
 	pods := f.workload(t)
-	boots := []string{f.guests[0].boots(t), f.guests[1].boots(t)}
+	boots := ofEach(f, func(g *guest) string { return g.boots(t) })
 	f.retarget(t, func() { f.apply(t, machineConfig("unlisted", files("/etc/unlisted", "x"))) })
 	eventually(t, "both nodes have been cordoned, one at a time", f.cordonsInTurn(t))
 	f.awaitUpdated(t, f.guests...)
@@ -184,7 +185,7 @@ func (f *fleet) cordonsInTurn(t *testing.T) func() error {
 }
 
 func (f *fleet) testKernelArgument(t *testing.T) {
-	g, exempt := f.guests[0], f.guests[1]
+	g, exempt := f.pair(t)
 	f.kubectl(t, "label", "node", exempt.name, protocol.ExemptLabel+"=true")
 	since := disturbance(t, exempt)
 	f.retarget(t, func() { f.apply(t, machineConfig("argument", "", "suite.argument=1")) })
@@ -211,7 +212,7 @@ func (f *fleet) testNoKubelet(t *testing.T) {
 }
 
 func (f *fleet) canaryComesBack(t *testing.T, reboots int, reason protocol.FailureKind, sections string) {
-	canary, other := f.guests[0], f.guests[1]
+	canary, other := f.pair(t)
 	f.apply(t, workerPolicy("90s", "3m"))
 	good, boots, since := f.pool(t).Spec.Configuration.Name, canary.boots(t), disturbance(t, other)
 	order := f.node(t, other).Annotations[protocol.OrderKey]

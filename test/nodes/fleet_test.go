@@ -3,6 +3,7 @@
 package nodes
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -20,6 +21,8 @@ import (
 
 const firstImage, secondImage = "localhost/nodetend:first", "localhost/nodetend:second"
 
+var oneGuest = flag.Bool("one-guest", false, "give TestCluster one guest, and skip the steps that need a second")
+
 // fleet is a control plane on loopback, and two guests that have joined it as workers.
 type fleet struct {
 	*testcluster.Cluster
@@ -36,7 +39,11 @@ func newFleet(t *testing.T) *fleet {
 	f := &fleet{Cluster: testcluster.New(t, testcluster.Options{
 		Bare: true, Pods: true, APIServerFlags: []string{"--kubelet-preferred-address-types=ExternalDNS"},
 	})}
-	for _, name := range []string{"node-1", "node-2"} {
+	names := []string{"node-1", "node-2"}
+	if *oneGuest {
+		names = names[:1]
+	}
+	for _, name := range names {
 		g := newGuest(t, name, strings.TrimPrefix(f.Config.Host, "https://"))
 		kubeconfig, err := os.ReadFile(f.Node(t, name).Kubeconfig)
 		must(t, err)
@@ -57,6 +64,22 @@ func newFleet(t *testing.T) *fleet {
 		f.kubectl(t, "label", "node", g.name, "node-role.kubernetes.io/worker=")
 	}
 	return f
+}
+
+// pair is for a step that needs two guests.
+func (f *fleet) pair(t *testing.T) (first, second *guest) {
+	if len(f.guests) < 2 {
+		t.Skip("it needs a second guest")
+	}
+	return f.guests[0], f.guests[1]
+}
+
+// ofEach asks every guest the same.
+func ofEach[T any](f *fleet, ask func(*guest) T) (answers []T) {
+	for _, g := range f.guests {
+		answers = append(answers, ask(g))
+	}
+	return answers
 }
 
 func (f *fleet) kubectl(t *testing.T, args ...string) string {

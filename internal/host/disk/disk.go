@@ -19,6 +19,8 @@ type FS interface {
 	Extended(path string) (Extended, error)
 	// Open reads a regular file.
 	Open(path string) (io.ReadCloser, error)
+	// BeingWritten reports whether a process is known to have a regular file open for writing.
+	BeingWritten(path string) bool
 	// ReadDir lists a directory's names, in order.
 	ReadDir(path string) ([]string, error)
 	// Make creates a file, directory or symbolic link where nothing is. Only files use contents.

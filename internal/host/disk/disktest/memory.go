@@ -152,6 +152,9 @@ func (m *Memory) add(name string, node *inode) error {
 	return nil
 }
 
+// BeingWritten is false: no file here is ever open.
+func (m *Memory) BeingWritten(string) bool { return false }
+
 // Privileged is true.
 func (m *Memory) Privileged() bool { return true }
 
