@@ -29,7 +29,7 @@ func (p *planner) report(item store.Item, s *step, aspects []disk.Aspect, wasSec
 		c.Op = change.Add
 	}
 	c.Detail = detail(item, s, aspects, wanted)
-	private := func(n disk.Node) bool { return n.Type == disk.File && n.Mode&0o004 == 0 }
+	private := func(n disk.Node) bool { return n.Type == disk.File && (n.Mode&0o044 != 0o044 || n.Extended.HasACL()) }
 	switch {
 	case item.Secret || wasSecret:
 		p.Hidden[c.Path] = "it comes from a Secret"

@@ -15,7 +15,8 @@ const (
 	reasonDrift    = "drift"
 	reasonLost     = "found after the state was lost"
 	reasonReplaced = "replaced from quarantine"
-	reasonUpgraded = "the original before a package's upgrade"
+	reasonUpgraded = "the original before a package's upgrade or purge"
+	reasonOutdated = "the original before others' edits"
 )
 
 // compare finds the steps from the disk to the manifest.
@@ -115,8 +116,12 @@ func (p *planner) compareItem(resolved string, item store.Item, seen sighting) {
 	}
 	s := p.addStep(resolved, seen.Node, after)
 	s.repair, s.origin = drift, item.Origin
-	// A file that had no ACL must not get one from its directory by being replaced.
-	s.After.Extended.Exact = s.After.Extended.Exact || after.Type == disk.File && s.Before.Type == disk.File && !s.Before.Extended.HasACL()
+	if item.Role != store.HardLink && after.Type == disk.File {
+		// It gets no ACL from its directory or its original. One that was set on nodetend's own file stays.
+		if s.After.Extended = (disk.Extended{Exact: true}); p.owned[resolved].Replaced && old.Matches(s.Before) {
+			s.After.Extended = s.Before.Extended.ForOtherContents()
+		}
+	}
 	switch p.noteReplaced(resolved, s.Before); {
 	case had && old.Shared():
 		// What was there is the original now.

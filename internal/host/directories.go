@@ -79,7 +79,7 @@ func (p *planner) enclosingList() (list []store.Enclosing) {
 
 // closedAbove finds a directory that keeps other users from a path, now or after the update.
 func (p *planner) closedAbove(resolved string) (dir string, closed bool) {
-	isClosed := func(n disk.Node) bool { return n.Type == disk.Directory && n.Mode&0o001 == 0 }
+	isClosed := func(n disk.Node) bool { return n.Type == disk.Directory && n.Mode&0o011 != 0o011 }
 	for dir := range ancestors(resolved) {
 		if now, _ := p.present.At(dir); isClosed(now) || p.steps[dir] != nil && isClosed(p.steps[dir].After) {
 			return dir, true

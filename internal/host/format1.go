@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"path"
+	"slices"
 	"time"
 
 	"github.com/nodetend/nodetend/internal/host/accounts"
@@ -43,6 +44,7 @@ func (p *planner) migrateLedger(current store.Manifest) {
 	}
 }
 
+// migrateKeys finds the keys that have left the block, revoked ones too, by what repairs displaced while each was given.
 func (p *planner) migrateKeys(resolved string, original store.Original, old store.Item) accounts.Keys {
 	// What cannot be read tells nothing.
 	file, _ := readLimited(p.fs, resolved)
@@ -50,15 +52,25 @@ func (p *planner) migrateKeys(resolved string, original store.Original, old stor
 	if err != nil || len(keys) == 0 {
 		return accounts.KeysOf(file)
 	}
-	var versions [][]byte
-	for _, entry := range p.quarantined()[original.Path] {
-		version, _ := p.store.ReadEntry(entry)
-		versions = append(versions, version)
+	strayed := accounts.Strayed(keys, file)
+	for i, g := range p.state.History {
+		manifest, _ := store.ReadDocument[store.Manifest](p.store, g.Manifest)
+		at := slices.IndexFunc(manifest.Items, func(item store.Item) bool { return item.Path == original.Path && item.Role == store.KeyBlock })
+		if at < 0 {
+			continue
+		}
+		given, _ := p.blob(manifest.Items[at].Sum)
+		if original.Type == disk.Absent {
+			strayed = append(strayed, accounts.Strayed(given, given)...) // There was no file, so the host had none of them.
+		}
+		for _, entry := range p.quarantined()[original.Path] {
+			if entry.Time.After(g.Time) && (i+1 == len(p.state.History) || entry.Time.Before(p.state.History[i+1].Time.Add(time.Second))) {
+				version, _ := p.store.ReadEntry(entry)
+				strayed = append(strayed, accounts.Strayed(given, version)...)
+			}
+		}
 	}
-	if original.Type == disk.Absent {
-		versions = append(versions, keys) // There was no file, so each of them has strayed that is outside the block.
-	}
-	return accounts.KeysAfter(keys, file, versions...)
+	return accounts.KeysAfter(keys, file, strayed)
 }
 
 // migrateFile takes an original that is not its package's version for an edited one, unless an upgrade explains that.
@@ -110,6 +122,25 @@ func (p *planner) convertOutdated(resolved string, item store.Item, found disk.N
 	}
 	old.Role = store.Fragment
 	p.owned[resolved], p.old[original.Path] = original, old
+}
+
+// convertLeaving is convertOutdated for a file that leaves the config, and that others have edited around its fragment.
+// Had its config given the whole of it, taking out what that added to the original is as right.
+func (p *planner) convertLeaving(resolved string) {
+	original := p.owned[resolved]
+	old := p.old[original.Path]
+	if !p.outdated || original.Type != disk.File || original.Size == 0 || old.Size <= original.Size {
+		return
+	}
+	seen := observe(p.fs, resolved, store.Item{Role: store.Fragment, Node: old.Node})
+	whole, err := p.bytesOf(old.Node)
+	if err != nil || seen.Sum == old.Sum || !bytes.Contains(seen.contents, whole[min(original.Size, int64(len(whole))):]) {
+		return
+	}
+	old.Role = store.Fragment
+	if p.convertOutdated(resolved, old, seen.Node); p.owned[resolved].Shared {
+		p.keepOriginal(original, reasonOutdated)
+	}
 }
 
 // outdatedItem is an item of an outdated generation, for a rollback. It takes from the host nothing that its config may have left there.

@@ -4,9 +4,12 @@ package host
 
 import (
 	"errors"
+	"io/fs"
 	"os"
 	"strings"
 	"testing"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/nodetend/nodetend/internal/config"
 	"github.com/nodetend/nodetend/internal/host/store"
@@ -157,10 +160,10 @@ func TestAnAppendOwnsOnlyItsFragment(t *testing.T) {
 	equal(t, "the file after a rollback", l.read("/etc/fstab"), own+later+ours)
 
 	l.edit("/etc/fstab", func(text string) string { return strings.Replace(text, "tmpfs /a", "#tmpfs /a", 1) })
-	equal(t, "what cat gives", string(must(l.Cat(ctx, "/etc/fstab", 0))(t)), own+later+"#"+ours+ours)
+	equal(t, "what cat gives", string(must(l.Cat(ctx, "/etc/fstab", 0))(t)), own+later+ours)
 	equal(t, "a fragment that was commented out is repaired", l.repair().Drift[0].Repaired, true)
 	l.release()
-	equal(t, "the file after release", l.read("/etc/fstab"), own+later+"#"+ours)
+	equal(t, "the file after release", l.read("/etc/fstab"), own+later)
 }
 
 func TestAnAppendGoesThroughALink(t *testing.T) {
@@ -217,4 +220,52 @@ func TestARepairWaitsForWhoeverIsWritingASharedFile(t *testing.T) {
 	check(t, writer.Close())
 	l.repair()
 	equal(t, "the file", l.read(loginDefs), "the first half\nthe second half\nours\n")
+}
+
+func TestAnUpgradeOfAProgramOutranksItsEarlierMode(t *testing.T) {
+	for _, mode := range []fs.FileMode{0o700, 0o755} {
+		l := lived(t)
+		check(t, unix.Chmod(l.root+ping, 0o4755))
+		l.apply(entries("a", config.File{Node: config.Node{Path: ping}, OnOriginal: true, Mode: mode}))
+		l.upgrade(ping, "version 2\n", true)
+		check(t, os.Chtimes(l.root+ping, longAgo, longAgo.AddDate(1, 0, 0)))
+		l.repair()
+		l.release()
+		equal(t, "the mode", l.look(ping).Mode, 0o755)
+	}
+}
+
+func TestARevertHandsBackAPackagesUpgrade(t *testing.T) {
+	for _, replace := range []bool{true, false} {
+		l := lived(t)
+		must(l.Apply(ctx, files("a", sshdConfig, "ours"), provisional()))(t)
+		awaitTick()
+		l.upgrade(sshdConfig, "version 2\n", replace)
+		must(l.Revert(ctx, Failure{}))(t)
+		equal(t, "the file", l.read(sshdConfig), "version 2\n")
+	}
+}
+
+func TestRestoringAnAccountLeavesTheOthers(t *testing.T) {
+	l := lived(t)
+	l.apply(users(config.User{Name: "alice", PasswordHash: new("$6$config")}))
+	l.setPassword("alice", "$6$hers")
+	l.repair()
+	l.setPassword("root", "$6$rotated")
+	must(l.RestoreQuarantined(ctx, "/etc/shadow"))(t)
+	equal(t, "passwords", l.password("alice")+" "+l.password("root"), "$6$hers $6$rotated")
+}
+
+func TestAFileFromAConfigHasOnlyTheACLThatAPersonGivesIt(t *testing.T) {
+	const name = "/etc/team/new"
+	l := lived(t)
+	l.apply(files("a", name, "one"))
+	equal(t, "what it inherits", l.look(name).Xattrs, map[string]string{})
+	check(t, errors.Join(unix.Setxattr(l.root+name, accessACL, []byte(acl(4, 4)), 0), os.Chmod(l.root+name, 0o644)))
+	hers := l.look(name).Xattrs
+	check(t, unix.Setxattr(l.root+name, "security.capability", []byte(netRaw), 0))
+	wanted := files("b", name, "two")
+	equal(t, "a diff hides it", must(l.Plan(ctx, wanted, granted()))(t).Hidden[name], "it is not world-readable")
+	l.apply(wanted)
+	equal(t, "what the next contents have", l.look(name).Xattrs, hers)
 }

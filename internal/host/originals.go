@@ -25,6 +25,7 @@ func (p *planner) own(resolved string, item store.Item, found disk.Node) bool {
 		original = store.Original{Since: p.now(), Unknown: true}
 	default:
 		original = store.Original{Node: p.exactly(resolved, found), Since: p.now(), Edited: p.isEdited(resolved, found, nil)}
+		original.Conffile = found.Type == disk.File && p.packages().ListedByDpkg(resolved)
 	}
 	original.Path = item.Path
 	p.owned[resolved] = original
@@ -65,7 +66,10 @@ func (p *planner) releaseUnwanted() {
 	for _, resolved := range slices.Sorted(maps.Keys(p.owned)) {
 		original := p.owned[resolved]
 		// What is left in kept could not be resolved, and stays managed.
-		if item, wanted := p.placed[resolved]; (!wanted || isAccountDirectory(item)) && !kept[original.Path] && p.release(resolved, original) {
+		if item, wanted := p.placed[resolved]; wanted && !isAccountDirectory(item) || kept[original.Path] {
+			continue
+		}
+		if p.convertLeaving(resolved); p.release(resolved, p.owned[resolved]) {
 			delete(p.owned, resolved)
 		}
 	}

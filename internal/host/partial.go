@@ -2,6 +2,7 @@ package host
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/nodetend/nodetend/internal/host/disk"
 	"github.com/nodetend/nodetend/internal/host/store"
@@ -43,7 +44,7 @@ func (p *planner) comparePartial(resolved string, item store.Item, seen sighting
 	switch {
 	case drifted && p.only == nil && !p.mayRepair(item.Path):
 		return
-	case same && !drifted && !wasWhole && !givesBack(was, item) && !rewrite:
+	case same && !drifted && !wasWhole && !givesBack(was, item) && slices.Equal(was.Keys.Given, next.original.Keys.Given) && !rewrite:
 		return
 	case len(aspects) == 0 && !rewrite:
 		p.owned[resolved] = next.original

@@ -147,7 +147,9 @@ type accountEdit struct {
 	byConfig bool
 	// keepAs is the reason to keep the file in quarantine, if there is one.
 	keepAs string
-	origin string
+	// displaced names the entries for whose sake it is kept.
+	displaced []string
+	origin    string
 }
 
 // compareAccounts adds the steps for the account files. Each entry is a change or a repair by itself.
@@ -172,9 +174,9 @@ func (p *planner) compareAccounts() {
 		edit := edits[d.File]
 		edit.byConfig, edit.origin = edit.byConfig || !onlyDrift, cmp.Or(edit.origin, origins[d.Name])
 		if p.lost && !d.Added {
-			edit.keepAs = reasonLost
+			edit.keepAs, edit.displaced = reasonLost, append(edit.displaced, d.Name)
 		} else if !before.Agrees(p.people.repaired, d) {
-			edit.keepAs = reasonDrift
+			edit.keepAs, edit.displaced = reasonDrift, append(edit.displaced, d.Name)
 		}
 		if edits[d.File] = edit; onlyDrift {
 			p.Repairs = reportAccount(p.Repairs, repairs, d, origins[d.Name])
@@ -214,8 +216,9 @@ func (p *planner) editAccountFile(name string, edit accountEdit) {
 		p.refuse(name, edit.origin, "users or groups need this file, which is leaving the config; do that first, in an update of its own")
 	}
 	s := p.addStep(file.resolved, file.node, p.hold(after, p.people.after.Bytes(name)))
-	if s.Shared, s.repair, s.origin = true, !edit.byConfig, edit.origin; edit.keepAs != "" {
+	if s.Shared, s.repair, s.origin = true, !edit.byConfig, edit.origin; edit.keepAs != "" && file.node.Type == disk.File {
 		p.displace(name, file.resolved, file.node, edit.keepAs)
+		p.displaced[len(p.displaced)-1].Accounts = edit.displaced
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/nodetend/nodetend/internal/host/accounts"
 	"github.com/nodetend/nodetend/internal/host/disk"
 	"github.com/nodetend/nodetend/internal/host/store"
 )
@@ -27,10 +28,12 @@ type Quarantined struct {
 	// AttributesOnly marks a change of mode or owner, for which no contents are kept. Owner is then set, as UID:GID.
 	AttributesOnly bool   `json:"attributesOnly,omitempty"`
 	Owner          string `json:"owner,omitempty"`
+	// Accounts names, for an account file, the entries that a restore puts back.
+	Accounts []string `json:"accounts,omitempty"`
 }
 
 func quarantinedOf(e store.Entry) Quarantined {
-	q := Quarantined{ID: e.ID, Path: e.Path, Time: e.Time, Reason: e.Reason, Type: e.Type, Size: e.Size, Target: e.Target, Pinned: e.Pinned}
+	q := Quarantined{ID: e.ID, Path: e.Path, Time: e.Time, Reason: e.Reason, Type: e.Type, Size: e.Size, Target: e.Target, Pinned: e.Pinned, Accounts: e.Accounts}
 	if e.Type != disk.Symlink {
 		q.Mode = fmt.Sprintf("%04o", e.Mode)
 	}
@@ -137,6 +140,9 @@ func (p *planner) planRestore(entry store.Entry, contents []byte) error {
 		p.addStep(resolved, found.WithoutContents(), entry.Node).AttributesOnly = true
 		return p.err
 	}
+	if len(entry.Accounts) > 0 && found.Type == disk.File {
+		return p.restoreAccounts(entry, contents, resolved, found.Node)
+	}
 	blocker := p.clearPath(resolved, false)
 	if found.Type == disk.Directory {
 		blocker = resolved
@@ -152,5 +158,20 @@ func (p *planner) planRestore(entry store.Entry, contents []byte) error {
 		p.displace(entry.Path, resolved, found.Node, reasonReplaced)
 	}
 	p.addStep(resolved, found.Node, entry.Node)
+	return p.err
+}
+
+// restoreAccounts puts back only the entries that were displaced. The others may have changed since.
+func (p *planner) restoreAccounts(entry store.Entry, earlier []byte, resolved string, found disk.Node) error {
+	contents, err := readLimited(p.fs, resolved)
+	if err != nil {
+		return err
+	}
+	found = p.exactly(resolved, found.Holding(contents))
+	if after := p.hold(found, accounts.WithEntries(contents, earlier, entry.Accounts)); !after.Matches(found) {
+		p.addStep(resolved, found, after).Shared = true
+		p.displace(entry.Path, resolved, found, reasonReplaced)
+		p.displaced[len(p.displaced)-1].Accounts = entry.Accounts
+	}
 	return p.err
 }

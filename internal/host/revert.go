@@ -25,7 +25,7 @@ func (s *session) revert(ctx context.Context, failure Failure, result *Result) e
 			return fmt.Errorf("the way back: %w", err)
 		}
 		p := s.newPlanner(ApplyOptions{})
-		if p.planWayBack(steps); p.err != nil {
+		if p.planWayBack(steps, s.upgradedOriginals(p)); p.err != nil {
 			return p.err
 		}
 		kept, err := p.write(ctx, s.reverted(failure, len(steps) > 0), nil)

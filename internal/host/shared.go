@@ -51,6 +51,7 @@ func (p *planner) layShared(resolved string, item store.Item, seen *sighting, ne
 			base.Node = original.Node
 		}
 		base.Node, original.Made = base.Holding(nil), true
+		base.Extended.Exact = true
 	}
 	if !owned {
 		original = p.firstShared(base, original.Made, text, keys)
@@ -78,6 +79,9 @@ func (p *planner) sharedBase(resolved string, original store.Original, seen *sig
 
 // layOver gives base an item's attributes and parts. Where it has no sum, it was not read, and keeps its bytes.
 func (p *planner) layOver(resolved string, item store.Item, base sighting, original store.Original, text, keys []byte, next *laid) (err error) {
+	if p.hasPackagesAttributes(resolved, original, base.Node) {
+		original.Set = store.Attributes{}
+	}
 	wanted := given(item)
 	own := without(base.Node, original.Node, original.Set, wanted)
 	next.after = wantedAttributes(item, own)
@@ -158,7 +162,10 @@ func (p *planner) unshare(resolved string, original store.Original, seen *sighti
 	if seen.Type != disk.File {
 		return laid{after: seen.Node}, nil
 	}
-	next := laid{after: without(p.exactly(resolved, seen.Node), original.Node, original.Set, store.Attributes{})}
+	next := laid{after: p.exactly(resolved, seen.Node)}
+	if !p.hasPackagesAttributes(resolved, original, next.after) {
+		next.after = without(next.after, original.Node, original.Set, store.Attributes{})
+	}
 	if !original.Fragment.Added && len(original.Keys.Given) == 0 {
 		if original.Made && seen.Size == 0 {
 			next.after = disk.Node{}

@@ -169,18 +169,17 @@ func (w *twins) packageUpgrades(t *rapid.T) {
 		return // The package would destroy that edit itself.
 	}
 	contents := "# " + name + "\nversion " + w.mark() + "\n"
-	// A file's times tell what came first, and the kernel takes them from a clock that ticks every few milliseconds.
-	for began := time.Now(); coarseNow().Before(began); {
-		continue
-	}
+	awaitTick()
 	w.both(func(l *livedIn) { l.upgrade(name, contents, replace) })
 	w.passed[name] = named && len(f.Append) > 0 && w.managed.read(name) != contents && w.bare.read(name) == contents
 }
 
-func coarseNow() time.Time {
+// awaitTick makes what happens next later than all before. The kernel takes files' times from a clock that ticks every few milliseconds.
+func awaitTick() {
 	var now unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now) // Every kernel has this clock.
-	return time.Unix(now.Unix())
+	for began := time.Now(); time.Unix(now.Unix()).Before(began); {
+		_ = unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now) // Every kernel has this clock.
+	}
 }
 
 func (w *twins) othersAct(t *rapid.T) {

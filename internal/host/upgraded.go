@@ -101,18 +101,34 @@ func (p *planner) upgraded(resolved string, original store.Original, found disk.
 	return newer, true
 }
 
-// currentOriginal is what the host would have at a path without nodetend. An original that an upgrade has outdated goes to quarantine.
-func (p *planner) currentOriginal(resolved string, original store.Original, found disk.Node) (node disk.Node, isUpgraded bool) {
-	newer, isUpgraded := p.upgraded(resolved, original, found)
-	if !isUpgraded {
+// currentOriginal is what the host would have at a path without nodetend. An original that a package has outdated goes to quarantine.
+func (p *planner) currentOriginal(resolved string, original store.Original, found disk.Node) (node disk.Node, byPackage bool) {
+	newer, byPackage := p.upgraded(resolved, original, found)
+	if byPackage {
+		p.elsewhere[newer.Sum] = newer.at
+	} else if !original.Conffile || !p.packages().Purged(resolved) {
 		return original.Node, false
 	}
-	p.elsewhere[newer.Sum] = newer.at
+	p.keepOriginal(original, reasonUpgraded)
+	return newer.Node, true
+}
+
+// keepOriginal moves an original that will not come back to quarantine. It is pinned unless it is known to be a package's.
+func (p *planner) keepOriginal(original store.Original, reason string) {
 	if original.Type == disk.File && p.store.Check(original.Sum) == nil {
-		entry := store.Entry{Path: original.Path, Reason: reasonUpgraded, Node: original.Node, Pinned: original.Edited || !original.Extended.Exact}
+		entry := store.Entry{Path: original.Path, Reason: reason, Node: original.Node, Pinned: original.Edited || !original.Extended.Exact}
 		p.displaced = append(p.displaced, displaced{entry, p.store.BlobPath(original.Sum)})
 	}
-	return newer.Node, true
+}
+
+// hasPackagesAttributes reports whether an upgrade has replaced a shared file, with its own mode and owner. A conffile gets those that it finds.
+func (p *planner) hasPackagesAttributes(resolved string, original store.Original, found disk.Node) bool {
+	if original.Set == (store.Attributes{}) || found.Type != disk.File || found.Extended.Modified == original.Extended.Modified {
+		return false
+	}
+	// A repair may come before the package is on record. By then the attributes are no longer those that were set.
+	file, known := p.packages().File(resolved)
+	return known && !file.Conffile && (file.Is(p.fs, resolved) || !original.Fragment.Added && !with(found, original.Set).Matches(found))
 }
 
 // originalOf is currentOriginal with its contents.

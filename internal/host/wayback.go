@@ -20,7 +20,7 @@ type undoing struct {
 }
 
 // planWayBack plans the inverse of steps. What others have written since goes to quarantine or, in a shared file, stays.
-func (p *planner) planWayBack(steps []store.UndoStep) {
+func (p *planner) planWayBack(steps []store.UndoStep, upgraded map[string]disk.Node) {
 	byPath := map[string]*undoing{}
 	for _, s := range slices.Backward(steps) {
 		u := byPath[s.Path]
@@ -32,6 +32,11 @@ func (p *planner) planWayBack(steps []store.UndoStep) {
 			byPath[s.Path] = u
 		}
 		p.undo(u, s)
+	}
+	for resolved, node := range upgraded {
+		if u := byPath[resolved]; u != nil {
+			u.wanted, u.foreign = node, u.foreign && !node.SameContents(u.found)
+		}
 	}
 	paths := slices.Sorted(maps.Keys(byPath))
 	// Removals come first, from the leaves up, so that it is known which directories will be empty.
@@ -53,6 +58,34 @@ func (p *planner) planWayBack(steps []store.UndoStep) {
 			p.stepBack(resolved, u)
 		}
 	}
+}
+
+// upgradedOriginals finds, of the paths that a revert hands back to the host, those that a package has upgraded meanwhile,
+// and gives p their bytes. Nothing may stop a revert, so where the records cannot be read there are none.
+func (s *session) upgradedOriginals(p *planner) map[string]disk.Node {
+	records := s.newPlanner(ApplyOptions{})
+	earlier, err := store.ReadDocument[store.Ledger](s.store, s.state.Undo.Ledger)
+	if err != nil || records.readRecords() != nil {
+		return nil
+	}
+	stays := map[string]bool{}
+	for _, original := range earlier.Originals {
+		stays[original.Path] = true
+	}
+	upgraded := map[string]disk.Node{}
+	for _, resolved := range slices.Sorted(maps.Keys(records.owned)) {
+		if original := records.owned[resolved]; !original.Shared && !stays[original.Path] {
+			found, _ := disk.Inspect(s.fs, resolved)
+			if node, byPackage := records.currentOriginal(resolved, original, found.Node); byPackage {
+				upgraded[resolved] = node
+			}
+		}
+	}
+	if records.err != nil {
+		return nil
+	}
+	p.elsewhere, p.displaced = records.elsewhere, records.displaced
+	return upgraded
 }
 
 // undo takes one step back in what is wanted of its path.

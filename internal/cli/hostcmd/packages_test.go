@@ -95,6 +95,17 @@ func TestAPackagesUpgradeIsTheOriginal(t *testing.T) {
 			f.run(0, "release")
 			f.has(conffile, "-rw-r--r-- 0:0 version 2\n")
 		})
+		if name == "dpkg keeping" {
+			t.Run("dpkg purging", func(t *testing.T) {
+				f := start(t)
+				f.run(0, "apply", "-f", ignitionFile(t, entry{conffile, "ours\n", 0o644}))
+				f.program("dpkg", "--root", f.root, "--log", f.root+".log", "--purge", "demo")
+				f.run(0, "verify", "--repair")
+				f.run(0, "release")
+				f.has(conffile, "")
+				contains(t, f.run(0, "quarantine", "show", conffile), "version 1")
+			})
+		}
 		t.Run(name+"/edited before", func(t *testing.T) {
 			f := start(t)
 			f.write(conffile, "hardened\n")

@@ -10,6 +10,7 @@ import (
 	"github.com/nodetend/nodetend/internal/host"
 	"github.com/nodetend/nodetend/internal/host/disk"
 	"github.com/nodetend/nodetend/internal/printable"
+	"github.com/nodetend/nodetend/internal/protocol"
 )
 
 func quarantine() *cobra.Command {
@@ -45,6 +46,8 @@ func describeEntry(e host.Quarantined) string {
 	switch {
 	case e.AttributesOnly:
 		return fmt.Sprintf("mode %s, owner %s", e.Mode, e.Owner)
+	case len(e.Accounts) > 0:
+		return "the entry of " + protocol.FirstFew(e.Accounts, 3, ", ")
 	case e.Type == disk.Symlink:
 		return "link to " + e.Target
 	}

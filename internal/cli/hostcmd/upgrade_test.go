@@ -49,7 +49,7 @@ func TestTheSameConfigGivesBackWhatTheFirstReleaseTook(t *testing.T) {
 	}
 	f.write("/etc/login.defs", f.read("/etc/login.defs")+"ENCRYPT_METHOD YESCRYPT\n")
 
-	if said := f.run(0, "apply", "-f", secondConfig); strings.Contains(said, "reboot") || !strings.Contains(said, "as generation 2") {
+	if said := f.run(0, "apply", "-f", secondConfig); strings.Contains(said, "reboot") || !strings.Contains(said, "as generation 3") {
 		t.Errorf("it is no repair of the generation in place:\n%s", said)
 	}
 	f.has(
@@ -95,4 +95,20 @@ func TestARollbackToTheFirstReleasesGenerationTakesNothingFromTheHost(t *testing
 	contains(t, f.run(2, "rollback", "1"), "/etc/fstab", "apply its config")
 	f.run(0, "apply", "-f", firstConfig)
 	f.has("/etc/fstab", "-rw-r--r-- 0:0 "+own+later+fragment)
+}
+
+func TestAKeyThatTheFirstReleaseFailedToRevokeGoes(t *testing.T) {
+	f := fromFirstRelease(t)
+	contains(t, f.read("/root/.ssh/authorized_keys"), "AAAAgone")
+	f.run(0, "apply", "-f", secondConfig)
+	if keys := f.read("/root/.ssh/authorized_keys"); strings.Contains(keys, "AAAAgone") || !strings.Contains(keys, "AAAAown") {
+		t.Errorf("the keys are:\n%s", keys)
+	}
+}
+
+func TestReleaseRightAfterTheUpgradeTakesOutOnlyTheFragment(t *testing.T) {
+	f := fromFirstRelease(t)
+	f.write("/etc/login.defs", f.read("/etc/login.defs")+"ENCRYPT_METHOD YESCRYPT\n")
+	f.run(0, "release")
+	f.has("/etc/login.defs", "-rw-r--r-- 0:0 PASS_MAX_DAYS 99999\nENCRYPT_METHOD YESCRYPT\n", "/etc/ssl/private", "drwx------ 0:0 ", "/etc/site.conf", "-rw-r----- 0:0 keep\n")
 }

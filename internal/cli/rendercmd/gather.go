@@ -55,7 +55,7 @@ func (g *gatherer) tree(root string) error {
 		if entry.IsDir() {
 			info, err := entry.Info()
 			if err == nil {
-				reach[target] = reachOf(target, info.Mode(), cmp.Or(reach[path.Dir(target)], fs.ModePerm))
+				reach[target] = reachOf(target, accessOf(local, info), cmp.Or(reach[path.Dir(target)], fs.ModePerm))
 			}
 			return err
 		}
@@ -78,20 +78,6 @@ func (g *gatherer) tree(root string) error {
 		return fmt.Errorf("--tree %s: the folder holds no files", root)
 	}
 	return err
-}
-
-// reachOf narrows the permissions that count in a private folder, since a host would make that folder open to all.
-// The top levels and the homes are on every host already.
-func reachOf(folder string, mode, above fs.FileMode) fs.FileMode {
-	if parent := path.Dir(folder); parent == "/" || parent == "/home" || parent == "/var/home" {
-		return above
-	}
-	for _, class := range []fs.FileMode{0o070, 0o007} {
-		if mode&class&0o111 == 0 {
-			above &^= class
-		}
-	}
-	return above
 }
 
 func notUTF8(local string) error {
@@ -127,7 +113,7 @@ func (g *gatherer) file(target, local string, reach fs.FileMode) error {
 	if !utf8.ValidString(target) {
 		return notUTF8(local)
 	}
-	mode := modeOf(info.Mode() & reach)
+	mode := modeOf(accessOf(local, info) & reach)
 	if match := unitPath.FindStringSubmatch(target); match != nil && utf8.Valid(contents) && len(contents) > 0 {
 		if mode&0o044 == 0o044 {
 			return g.unit(match[1], match[2], string(contents))
@@ -147,14 +133,6 @@ func (g *gatherer) file(target, local string, reach fs.FileMode) error {
 	file.Overwrite = new(true)
 	g.config.Storage.Files = append(g.config.Storage.Files, file)
 	return nil
-}
-
-// modeOf never gives more than the local file does. It takes away what a lax umask adds: that others may write.
-func modeOf(local fs.FileMode) int {
-	if local&0o100 != 0 {
-		return int(local & 0o755)
-	}
-	return int(local & 0o644)
 }
 
 // isInstallable is false for a template, which is enabled through its instances.

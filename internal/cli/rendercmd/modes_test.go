@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"syscall"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -48,4 +49,18 @@ func TestNewRefusesANameThatItWouldCorrupt(t *testing.T) {
 		}
 		run("", "new", "a", "--tree", tree).expect(t, 2, "UTF-8")
 	}
+}
+
+func TestNewDoesNotTakeAnACLsMaskForTheGroups(t *testing.T) {
+	local := filepath.Join(t.TempDir(), "secret")
+	if err := os.WriteFile(local, nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	// u::rw-,u:1234:r--,g::---,m::r--,o::---
+	const acl = "\x02\x00\x00\x00\x01\x00\x06\x00\xff\xff\xff\xff\x02\x00\x04\x00\xd2\x04\x00\x00\x04\x00\x00\x00\xff\xff\xff\xff" +
+		"\x10\x00\x04\x00\xff\xff\xff\xff\x20\x00\x00\x00\xff\xff\xff\xff"
+	if err := syscall.Setxattr(local, "system.posix_acl_access", []byte(acl), 0); err != nil {
+		t.Skipf("the temporary folder takes no ACL: %v", err)
+	}
+	run("", "new", "a", "--file", "/etc/secret="+local).expect(t, 0, "mode: 0600")
 }

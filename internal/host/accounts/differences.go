@@ -72,3 +72,16 @@ func uneditRow(was, became, now string) string {
 	}
 	return now
 }
+
+// WithEntries is a file with some entries as an earlier version of it has them. One which that lacks stays.
+func WithEntries(file, earlier []byte, names []string) []byte {
+	now, was := newTable(lines(file)), newTable(lines(earlier))
+	for _, name := range names {
+		if row, has := now.byName[name]; was.byName[name] != nil && has {
+			*row = *was.byName[name]
+		} else if was.byName[name] != nil {
+			now.local = append(now.local, was.byName[name])
+		}
+	}
+	return joinLines(now.rows())
+}

@@ -78,19 +78,21 @@ type Keys struct {
 // KeysOf goes by the markers, for a file as nodetend wrote it, or one of which it has no record.
 func KeysOf(file []byte) Keys { return Keys{Given: pick(file, true), Own: pick(file, false)} }
 
-// KeysAfter is the record of a file to which these keys were given. A given key that is outside the block counts as
-// the host's own too, unless one of the file's versions shows that it strayed there.
-func KeysAfter(given, file []byte, versions ...[]byte) Keys {
-	keys := Keys{Given: lines(given)}
-	strayed := map[string]bool{}
-	for _, version := range append(versions, file) {
-		inside, outside := setOf(pick(version, true), keyOf), setOf(pick(version, false), keyOf)
-		for key := range setOf(keys.Given, keyOf) {
-			strayed[key] = strayed[key] || outside[key] && !inside[key]
-		}
+// Strayed lists the given keys that a version of their file has only outside the block.
+func Strayed(given, version []byte) []string {
+	inside, outside := setOf(pick(version, true), keyOf), setOf(pick(version, false), keyOf)
+	return slices.DeleteFunc(lines(given), func(row string) bool { return inside[keyOf(row)] || !outside[keyOf(row)] })
+}
+
+// KeysAfter is the record of a file to which some keys are given now, and in which others have strayed. Any other line
+// outside the block counts as the host's own.
+func KeysAfter(given, file []byte, strayed []string) Keys {
+	ours, outside := setOf(strayed, keyOf), setOf(pick(file, false), keyOf)
+	strayed = slices.DeleteFunc(slices.Clone(strayed), func(row string) bool { return !outside[keyOf(row)] })
+	return Keys{
+		Given: lines(KeyLines(append(lines(given), strayed...))),
+		Own:   slices.DeleteFunc(pick(file, false), func(row string) bool { return ours[keyOf(row)] }),
 	}
-	keys.Own = slices.DeleteFunc(pick(file, false), func(row string) bool { return strayed[keyOf(row)] })
-	return keys
 }
 
 var (

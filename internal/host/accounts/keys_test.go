@@ -45,7 +45,7 @@ func TestReplaceKnowsWhoseEachLineIs(t *testing.T) {
 func TestAKeyThatIsOutsideTheBlockIsTheHostsUnlessItStrayed(t *testing.T) {
 	file := rows("own|k|[|k|]")
 	for version, want := range map[string]string{"own|k|[|k|edit|]": "own|k", "[|]|k|own": "own"} {
-		if got := KeysAfter(rows("k"), file, rows(version)).Replace(file, nil).Contents; string(got) != string(rows(want)) {
+		if got := KeysAfter(rows("k"), file, Strayed(rows("k"), rows(version))).Replace(file, nil).Contents; string(got) != string(rows(want)) {
 			t.Errorf("after %q the file is %q", version, got)
 		}
 	}

@@ -1,6 +1,10 @@
 package disk
 
-import "net/url"
+import (
+	"maps"
+	"net/url"
+	"strings"
+)
 
 const (
 	accessACL    = "system.posix_acl_access"
@@ -44,3 +48,10 @@ func (e Extended) HasACL() bool { return e.All()[accessACL] != "" }
 
 // Labelled reports whether the node brings its own SELinux label.
 func (e Extended) Labelled() bool { return e.All()[selinuxLabel] != "" }
+
+// ForOtherContents keeps the ACL and users' own attributes, and nothing that vouches for the bytes or empowers them.
+func (e Extended) ForOtherContents() Extended {
+	xattrs := e.All()
+	maps.DeleteFunc(xattrs, func(key, _ string) bool { return key != accessACL && !strings.HasPrefix(key, "user.") })
+	return Extended{}.With(xattrs)
+}

@@ -49,7 +49,7 @@ func sized(call func([]byte) (int, error)) (string, error) {
 	return string(buffer[:max(size, 0)]), err
 }
 
-func (d descriptor) setXattrs(extended Extended) error {
+func (d descriptor) setXattrs(extended Extended, isDirectory bool) error {
 	if !extended.Exact {
 		return nil
 	}
@@ -66,7 +66,7 @@ func (d descriptor) setXattrs(extended Extended) error {
 	}
 	// A new node has inherited its directory's default ACL.
 	for _, key := range []string{accessACL, defaultACL} {
-		if _, wanted := xattrs[key]; wanted {
+		if _, wanted := xattrs[key]; wanted || key == defaultACL && !isDirectory {
 			continue
 		}
 		if size, _ := unix.Fgetxattr(d.fd, key, nil); size > 0 {

@@ -152,7 +152,7 @@ func (d descriptor) setAttributes(node Node) error {
 			return failed("chown", d.name, err)
 		}
 	}
-	if err := d.setXattrs(node.Extended); err != nil {
+	if err := d.setXattrs(node.Extended, node.Type == Directory); err != nil {
 		return err
 	}
 	return failed("chmod", d.name, unix.Fchmod(d.fd, node.Mode))

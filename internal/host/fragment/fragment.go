@@ -51,7 +51,9 @@ func Add(own, fragment []byte, at int) ([]byte, Record) {
 	record := Record{Added: true}
 	has := map[string]bool{"": true}
 	for line := range bytes.Lines(own) {
-		has[plain(line)] = true
+		for _, text := range readings(line) {
+			has[text] = true
+		}
 	}
 	for i, line := range slices.Collect(bytes.Lines(fragment)) {
 		if has[plain(line)] {
@@ -72,6 +74,14 @@ func Add(own, fragment []byte, at int) ([]byte, Record) {
 }
 
 func plain(line []byte) string { return string(bytes.TrimSpace(line)) }
+
+// readings are the lines that a row may have been before someone commented it out, or wrote a remark after it.
+func readings(row []byte) []string {
+	text := plain(row)
+	active := strings.TrimSpace(strings.TrimLeft(text, "#;"))
+	bare, _, _ := strings.Cut(active, "#")
+	return []string{text, active, strings.TrimSpace(bare)}
+}
 
 // Removal is a file without a fragment.
 type Removal struct {
@@ -108,9 +118,12 @@ func (r Record) Remove(file, fragment []byte) Removal {
 
 // remains finds the rows that are left of a fragment which was edited, split or sorted.
 func (r Record) remains(rows, lines [][]byte) (ours map[int]bool, edited bool) {
-	places, shared := map[string][]int{}, map[int]bool{}
+	places, annotated, shared := map[string][]int{}, map[string]int{}, map[int]bool{}
 	for i, row := range rows {
 		places[plain(row)] = append(places[plain(row)], i)
+		for _, text := range readings(row) {
+			annotated[text] = i
+		}
 	}
 	for _, n := range r.Shared {
 		shared[n] = true
@@ -121,6 +134,8 @@ func (r Record) remains(rows, lines [][]byte) (ours map[int]bool, edited bool) {
 		if left := places[plain(line)]; len(left) > 0 && !shared[n] {
 			rowOf[n], places[plain(line)] = left[len(left)-1], left[:len(left)-1]
 			ours[rowOf[n]] = true
+		} else if row, found := annotated[plain(line)]; found && !shared[n] && !ours[row] {
+			rowOf[n], ours[row], edited = row, true, true
 		}
 	}
 	// Any other line is known only by its distance from one of those.

@@ -63,6 +63,8 @@ type Database struct {
 	// names maps each name that a package may have for a path to that path.
 	names map[string]string
 	files map[string]File
+	// listed holds dpkg's conffiles, obsolete ones too. It is nil unless dpkg's record was read to its end.
+	listed map[string]bool
 
 	readConffiles, readAll bool
 }
@@ -124,17 +126,37 @@ func (d *Database) noteSumLine(line string, conffile bool) {
 	d.note("/"+strings.TrimPrefix(name, "/"), digest, conffile)
 }
 
+// ListedByDpkg reports whether a path is among dpkg's conffiles.
+func (d *Database) ListedByDpkg(resolved string) bool {
+	d.Conffile(resolved)
+	return d.listed[resolved]
+}
+
+// Purged reports whether no package has a path any more that was once ListedByDpkg.
+func (d *Database) Purged(resolved string) bool {
+	if d.ListedByDpkg(resolved) || d.listed == nil {
+		return false
+	}
+	_, known := d.File(resolved)
+	return !known
+}
+
 func (d *Database) readDpkgStatus() {
-	inList := false
-	d.scan("/var/lib/dpkg/status", func(line string) {
+	inList, listed := false, map[string]bool{}
+	whole := d.scan("/var/lib/dpkg/status", func(line string) {
 		entry, continues := strings.CutPrefix(line, " ")
 		if !continues {
 			inList = line == "Conffiles:"
 		} else if at := strings.LastIndexByte(entry, ' '); inList && at > 0 {
 			// An entry that ends in "obsolete" is no longer shipped, and has no digest in last place.
 			d.note(entry[:at], entry[at+1:], true)
+			name, _, _ := strings.Cut(entry, " ")
+			listed[d.names[name]], listed[d.names[entry[:at]]] = true, true
 		}
 	})
+	if whole {
+		d.listed = listed
+	}
 }
 
 func (d *Database) resolve(name string) string {
@@ -142,11 +164,11 @@ func (d *Database) resolve(name string) string {
 	return resolved
 }
 
-// scan passes over a record that is absent or cannot be read, and so knows none of its files.
-func (d *Database) scan(name string, each func(line string)) {
+// scan reports whether it read the whole record. Of one that is absent or cannot be read, no file is known.
+func (d *Database) scan(name string, each func(line string)) bool {
 	file, err := d.fs.Open(d.resolve(name))
 	if err != nil {
-		return
+		return false
 	}
 	defer file.Close()
 	const longestLine = 1 << 20
@@ -154,6 +176,7 @@ func (d *Database) scan(name string, each func(line string)) {
 	for lines.Buffer(nil, longestLine); lines.Scan(); {
 		each(lines.Text())
 	}
+	return lines.Err() == nil
 }
 
 // askRPM runs rpm, since its database has three binary formats.
@@ -180,5 +203,5 @@ func (d *Database) askRPM() {
 	}
 }
 
-// rpmFolders are where distributions keep the database. The others are then links to that one.
-var rpmFolders = []string{"/usr/lib/sysimage/rpm", "/usr/share/rpm", "/var/lib/rpm"}
+// rpmFolders are where distributions keep the database; the last is Debian's. The others are then links to that one.
+var rpmFolders = []string{"/usr/lib/sysimage/rpm", "/usr/share/rpm", "/var/lib/rpm", "/root/.rpmdb"}

@@ -38,6 +38,8 @@ type Original struct {
 	Replaced bool `json:"replaced,omitempty"`
 	// Edited marks a package's configuration file that was not as the package has it. No upgrade would have replaced it.
 	Edited bool `json:"edited,omitempty"`
+	// Conffile says that dpkg had it as one, and so would delete it with its package.
+	Conffile bool `json:"conffile,omitempty"`
 	// Unknown says that the record of what was there may have been lost.
 	Unknown bool `json:"unknown,omitempty"`
 	// Set is what nodetend has set on a directory or a Shared file. Node has the earlier values.

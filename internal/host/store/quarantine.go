@@ -23,6 +23,8 @@ type Entry struct {
 	disk.Node
 	// Pinned marks what may be the only copy of an original. It is never dropped.
 	Pinned bool `json:"pinned,omitempty"`
+	// Accounts names, for an account file, the entries that were displaced.
+	Accounts []string `json:"accounts,omitempty"`
 	// AttributesOnly marks a change of mode or owner, for which no contents are kept.
 	AttributesOnly bool `json:"attributesOnly,omitempty"`
 }
