@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"testing"
+	"time"
 
 	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -11,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodetend/nodetend/api/v1alpha1"
+	"github.com/nodetend/nodetend/internal/drain"
 	"github.com/nodetend/nodetend/internal/protocol"
 	"github.com/nodetend/nodetend/internal/rollout"
 	"github.com/nodetend/nodetend/internal/testcluster"
@@ -159,4 +161,16 @@ func TestUndecodablePoolOrPolicyHoldsOnlyWhatItGoverns(t *testing.T) {
 	spoilt.patch(`{"spec":{"maxUnavailable":1}}`)
 	governed.awaitUpdated()
 	spoilt.rollOut("50", files(motd, "mended"))
+}
+
+// This suite's controller runs without --machines, as one does after they were turned off in the midst of a deletion.
+func TestRemovalRequestEndsWhereNoMachineControllerRuns(t *testing.T) {
+	t.Parallel()
+	p := newPool(t, 1)
+	p.nodes[0].edit(func(n *corev1.Node) {
+		n.Annotations[protocol.RemovalRequestKey], n.Annotations[protocol.RemovalAnswerKey] = "machines/gone", protocol.RemovalGranted
+		drain.Begin(n, drain.Deletion, time.Now())
+	})
+	awaitEvent(t, p.nodes[0].name, "RemovalWithdrawn: Nothing is deleting Machine machines/gone")
+	p.rollOut("50", files(motd, "hello"))
 }
