@@ -84,10 +84,10 @@ func newStorm(t *testing.T, seed uint64, happened map[string]int) *storm {
 	}
 	for _, h := range w.hosts {
 		name := h.node().Name
+		w.label(name, "node-role.kubernetes.io/worker", "")
 		w.label(name, corev1.LabelTopologyZone, fmt.Sprint("zone-", random.IntN(2)))
 		if h.node().Labels["pool"] == membership.Master {
 			w.label(name, controlPlaneRole, "")
-			w.label(name, "node-role.kubernetes.io/worker", "")
 		}
 		h.floor = len(h.versions) - 1
 	}
@@ -142,7 +142,7 @@ func (w *storm) step() {
 func (w *storm) loseNode(h *simHost) {
 	// A worker whose Machine is being deleted is not coming back, and is not missed.
 	h.terminated = ReadNode(h.node()).removing()
-	if h.missed = w.takenDown(h) && (isControlPlane(h) || !h.terminated); h.missed {
+	if h.missed = w.takenDown(h) && !h.unrecorded && (isControlPlane(h) || !h.terminated); h.missed {
 		w.happened["Node deleted while down"]++
 	}
 	h.disturbed = h.disturbed && !h.terminated
@@ -270,6 +270,7 @@ func (w *storm) checkWrite(h *simHost, step *NodeStep) {
 	if !removed && (is.Order.Claim.Request == "" || was.Order.Claim.Request != "") {
 		return
 	}
+	h.unrecorded = len(w.Pools) == 0
 	if w.Limits.Paused {
 		w.t.Fatalf("%s is taken down in a paused cluster", name)
 	}

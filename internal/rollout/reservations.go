@@ -132,7 +132,8 @@ func (d *decider) expiry(r Reservation) time.Time {
 	return stamp(d.Now.Add(2 * spec.ConfirmWithin()))
 }
 
-// keeperOf gives the pool that records a reservation. All of the control plane's are on one. It is nil if no pool is left.
+// keeperOf gives the pool that records a reservation. All of the control plane's are on one. If every pool is being
+// deleted, one of them stays for as long as a disruption counts. It is nil if there is no such pool.
 func (d *decider) keeperOf(r Reservation) *pool {
 	names := []string{r.Pool, membership.Master}
 	if r.ControlPlane {
@@ -145,6 +146,9 @@ func (d *decider) keeperOf(r Reservation) *pool {
 		if p := d.pools[name]; p != nil && p.Pool.DeletionTimestamp == nil {
 			return p
 		}
+	}
+	if len(d.Decision.Pools) > 0 && (r.Disrupted || !r.Until.IsZero()) {
+		return d.pools[d.Decision.Pools[0].Pool.Name]
 	}
 	return nil
 }

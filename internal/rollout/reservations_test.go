@@ -151,3 +151,16 @@ func TestAMemberOfMasterWithNoRoleLabelIsOfTheControlPlane(t *testing.T) {
 		t.Errorf("%d were down at once", *peak)
 	}
 }
+
+func TestTheLastPoolStaysForAsLongAsAPlaceCounts(t *testing.T) {
+	w := newWorld(t).addPool("a", 2, 1, defaults)
+	w.deleteInMidReboot()
+	w.pool("a").DeletionTimestamp = &metav1.Time{}
+	if w.settle(); !w.has("a") {
+		t.Fatal("the record went with the pool")
+	}
+	w.Now = w.decision.Wake
+	if w.settle(); w.has("a") {
+		t.Error("the pool is held for good")
+	}
+}

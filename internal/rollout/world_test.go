@@ -51,6 +51,8 @@ type simHost struct {
 	stuck, off, wantsReboot bool
 	// missed is set while the Node is gone and its machine is still down by nodetend's doing.
 	missed bool
+	// unrecorded is set if it was taken down in a cluster with no pool at all, which has nowhere to keep a reservation.
+	unrecorded bool
 	// wasDead is set if its Machine's deletion got its turn while it was not ready, and terminated once that has ended.
 	wasDead, terminated bool
 	// wasAlone is set if it was the only node when it last got a grant.
