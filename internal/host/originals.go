@@ -37,7 +37,7 @@ func (p *planner) own(resolved string, item store.Item, found disk.Node) bool {
 
 // mayBeOurs reports whether what is found on a host without state is taken for nodetend's own earlier work.
 func (p *planner) mayBeOurs(resolved string, item store.Item, found disk.Node) bool {
-	if found.Type == disk.Directory || found.Type == disk.Absent || p.inDoubt && !item.SameContents(found) {
+	if found.Type == disk.Directory || found.Type == disk.Absent || p.inDoubt && !item.Matches(found) {
 		return false
 	}
 	file, known := p.packages().File(resolved)

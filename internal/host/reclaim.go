@@ -46,11 +46,13 @@ func (h *Host) Traces(ctx context.Context, had *config.Config) (Traces, error) {
 		return traces, err
 	}
 	for resolved, item := range p.placed {
+		// Any installation may have what has no contents of the config's.
+		telling := item.Type != disk.Absent && item.Type != disk.Directory && (item.Role != store.Fragment || item.Size > 0)
 		switch step := p.steps[resolved]; {
-		case item.Type == disk.Absent || item.Type == disk.Directory || item.Role == store.Fragment && item.Size == 0:
-			// Any installation may have these.
 		case step == nil || step.After.SameContents(step.Before):
-			traces.Matching++
+			if telling {
+				traces.Matching++
+			}
 		case step.Before.Type == disk.Absent:
 			traces.Missing++
 		default:
