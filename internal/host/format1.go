@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"context"
 	"path"
-	"slices"
+	"sync"
 	"time"
 
 	"github.com/nodetend/nodetend/internal/host/accounts"
@@ -28,11 +28,12 @@ func (s *session) refreshRecovery() {
 
 func (p *planner) migrateLedger(current store.Manifest) {
 	p.ledger.Accounts = p.ledger.Accounts.Completed(current.Wanted)
+	blocks := sync.OnceValue(p.keyBlocks)
 	for resolved, original := range p.owned {
 		old := p.old[original.Path]
 		switch original.Replaced = true; {
 		case original.Shared:
-			original.Made, original.Keys = original.Type == disk.Absent, p.migrateKeys(resolved, original, old)
+			original.Made, original.Keys = original.Type == disk.Absent, p.migrateKeys(resolved, original, old, blocks()[original.Path])
 		case original.Type == disk.Directory && old.Role == store.Directory:
 			original.Set = given(old)
 		case original.Type == disk.Absent:
@@ -44,8 +45,33 @@ func (p *planner) migrateLedger(current store.Manifest) {
 	}
 }
 
+// keyBlock is the keys that one generation gave a file, and for how long.
+type keyBlock struct {
+	sum         string
+	from, until time.Time
+}
+
+// keyBlocks lists those of all kept generations, by path.
+func (p *planner) keyBlocks() map[string][]keyBlock {
+	blocks := map[string][]keyBlock{}
+	for i, g := range p.state.History {
+		block := keyBlock{from: g.Time}
+		if i+1 < len(p.state.History) {
+			// What an update displaces is dated a moment after its generation.
+			block.until = p.state.History[i+1].Time.Add(time.Second)
+		}
+		manifest, _ := store.ReadDocument[store.Manifest](p.store, g.Manifest) // One that cannot be read tells nothing.
+		for _, item := range manifest.Items {
+			if block.sum = item.Sum; item.Role == store.KeyBlock {
+				blocks[item.Path] = append(blocks[item.Path], block)
+			}
+		}
+	}
+	return blocks
+}
+
 // migrateKeys finds the keys that have left the block, revoked ones too, by what repairs displaced while each was given.
-func (p *planner) migrateKeys(resolved string, original store.Original, old store.Item) accounts.Keys {
+func (p *planner) migrateKeys(resolved string, original store.Original, old store.Item, blocks []keyBlock) accounts.Keys {
 	// What cannot be read tells nothing.
 	file, _ := readLimited(p.fs, resolved)
 	keys, err := p.blob(old.KeysSum())
@@ -53,18 +79,13 @@ func (p *planner) migrateKeys(resolved string, original store.Original, old stor
 		return accounts.KeysOf(file)
 	}
 	strayed := accounts.Strayed(keys, file)
-	for i, g := range p.state.History {
-		manifest, _ := store.ReadDocument[store.Manifest](p.store, g.Manifest)
-		at := slices.IndexFunc(manifest.Items, func(item store.Item) bool { return item.Path == original.Path && item.Role == store.KeyBlock })
-		if at < 0 {
-			continue
-		}
-		given, _ := p.blob(manifest.Items[at].Sum)
+	for _, block := range blocks {
+		given, _ := p.blob(block.sum)
 		if original.Type == disk.Absent {
 			strayed = append(strayed, accounts.Strayed(given, given)...) // There was no file, so the host had none of them.
 		}
 		for _, entry := range p.quarantined()[original.Path] {
-			if entry.Time.After(g.Time) && (i+1 == len(p.state.History) || entry.Time.Before(p.state.History[i+1].Time.Add(time.Second))) {
+			if entry.Time.After(block.from) && (block.until.IsZero() || entry.Time.Before(block.until)) {
 				version, _ := p.store.ReadEntry(entry)
 				strayed = append(strayed, accounts.Strayed(given, version)...)
 			}
