@@ -60,7 +60,10 @@ func toLegacy(in types.Config) (legacyConfig, error) {
 		}
 	}
 	for _, dir := range in.Storage.Directories {
-		out.Storage.Directories = append(out.Storage.Directories, legacyEntry{Filesystem: "root", Node: dir.Node, Mode: new(ptr.Deref(dir.Mode, 0o755))})
+		// 2.2 sets the mode of a directory that exists too. The agent sees to one that is to keep its own.
+		if dir.Mode != nil {
+			out.Storage.Directories = append(out.Storage.Directories, legacyEntry{Filesystem: "root", Node: dir.Node, Mode: dir.Mode})
+		}
 	}
 	for _, link := range in.Storage.Links {
 		out.Storage.Links = append(out.Storage.Links, legacyEntry{Filesystem: "root", Node: link.Node, LinkEmbedded1: link.LinkEmbedded1})

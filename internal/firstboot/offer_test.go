@@ -58,7 +58,7 @@ func TestEveryVersionDescribesTheSameHost(t *testing.T) {
 		{"path":"/etc/plain","mode":384,"user":{"name":"core"},"overwrite":true,"contents":{"source":"data:,text"}},
 		{"path":"/etc/added-to","overwrite":true,"append":[{"source":"data:,more"}]},
 		{"path":"/etc/inherited-hash","contents":{"source":"data:,new","verification":{"hash":"sha256-`+strings.Repeat("0", 64)+`"}}}],
-		"directories":[{"path":"/srv/d"}],"links":[{"path":"/etc/l","target":"plain"}]},
+		"directories":[{"path":"/srv/d","mode":448},{"path":"/tmp"}],"links":[{"path":"/etc/l","target":"plain"}]},
 		"systemd":{"units":[{"name":"a.service","enabled":true,"contents":"[Install]\nWantedBy=b.target\n","dropins":[{"name":"x.conf","contents":"[Unit]"}]}]},
 		"passwd":{"users":[{"name":"core","passwordHash":"h","sshAuthorizedKeys":["k"]}]}`, "nosmt")
 	offer := private(t, mc, Kubeconfig{})
@@ -78,6 +78,9 @@ func TestEveryVersionDescribesTheSameHost(t *testing.T) {
 			got.Files = slices.DeleteFunc(got.Files, func(f config.File) bool { return f.Path == protocol.FirstBootFile })
 			if version.Major == 2 || version.Minor < 3 {
 				want.KernelArguments = nil
+			}
+			if version.Major == 2 {
+				want.Directories = want.Directories[:1] // It could not leave /tmp its mode.
 			}
 			if diff := cmp.Diff(want, got, cmp.Comparer(bytes.Equal)); diff != "" {
 				t.Errorf("-rendered +served:\n%s", diff)
