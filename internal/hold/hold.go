@@ -21,6 +21,9 @@ const Reason = "Held"
 // and a small pool would complete each step before the next.
 const Settle = 10 * time.Second
 
+// SettleAlone is that wait in a pool of one MachineConfig, where only other pools can show a deletion to be a prune.
+const SettleAlone = 2 * time.Second
+
 // Cause is why a render is held.
 type Cause string
 
@@ -32,6 +35,10 @@ const (
 	MostDropped Cause = "MostDropped"
 	// CRDDeleted is a change after the deletion of a CRD whose objects went into the target.
 	CRDDeleted Cause = "CRDDeleted"
+	// SharedLoss is the loss of a MachineConfig for which another pool is held.
+	SharedLoss Cause = "SharedLoss"
+	// Emptied is the loss of all of a pool's MachineConfigs while another pool is held for a prune.
+	Emptied Cause = "Emptied"
 	// StillDropping is what is left of a held loss that has been undone only in part.
 	StillDropping Cause = "StillDropping"
 )
@@ -43,6 +50,8 @@ type Hold struct {
 	Cause  Cause  `json:"cause"`
 	// CRD is set with CRDDeleted.
 	CRD string `json:"crd,omitempty"`
+	// With names the other pool of SharedLoss and Emptied. The hold outlasts that pool's.
+	With string `json:"with,omitempty"`
 	Loss
 	// Stops is set when the present target has lost some of those MachineConfigs already, so that its rollout must stop.
 	Stops bool `json:"stops,omitempty"`
@@ -109,6 +118,10 @@ func (h *Hold) Why() string {
 		return "the CRD " + h.CRD + " was deleted, and its objects with it"
 	case MostDropped:
 		return "it drops most of the MachineConfigs that the pool last completed"
+	case SharedLoss:
+		return "it drops MachineConfigs for whose loss pool " + h.With + " was held (confirming one pool confirms no other)"
+	case Emptied:
+		return "it loses all of its MachineConfigs in a prune for which pool " + h.With + " was held (confirming one pool confirms no other)"
 	}
 	return "some of the MachineConfigs for which the pool was held are still missing"
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -26,6 +27,8 @@ type Input struct {
 	Sources []string
 	// DeletedCRD names a CRD of the pool's Basis that has been deleted since, if there is one.
 	DeletedCRD string
+	// Others gives the other pools that follow their renders. It is called only for a render that drops something.
+	Others func() []Input
 }
 
 // Verdict is what may be done with a render. The zero value makes it the target at once.
@@ -34,6 +37,8 @@ type Verdict struct {
 	Hold *Hold
 	// Leaving names the MachineConfigs that it drops, when it needs none yet but would if more followed them.
 	Leaving []string
+	// Wait is how long it waits for them.
+	Wait time.Duration
 }
 
 // version is a rendered config as far as it is still known.
@@ -44,20 +49,20 @@ type version struct {
 	stored *mcfgv1.MachineConfig
 }
 
-// Judge compares a render with what the pool last completed. It holds none that drops nothing beyond what the present
+// alone compares a render with what the pool last completed. It holds none that drops nothing beyond what the present
 // target has dropped, so a loss is confirmed once, and taking back a change that never completed needs no confirmation.
-func Judge(in Input) Verdict {
+func (in Input) alone() *finding {
 	byName := make(map[string]*mcfgv1.MachineConfig, len(in.Configs))
 	for _, mc := range in.Configs {
 		byName[mc.Name] = mc
 	}
 	completed := in.version(Completed(in.Pool, in.Configs), byName)
 	target := in.version(cmp.Or(in.Pool.Spec.Configuration.Name, completed.name), byName)
+	held := &finding{pool: in.Pool.Name, Hold: Hold{Config: in.Next.Name}}
 	if in.Next.Name == target.name {
-		return Verdict{}
+		return held
 	}
 	next := sets.New(in.Sources...)
-	held := &Hold{Config: in.Next.Name}
 
 	basis, leaving := BasisOf(in.Pool), target.sources.Difference(next)
 	if in.DeletedCRD != "" {
@@ -66,34 +71,42 @@ func Judge(in Input) Verdict {
 		held.Cause = SelectorChanged
 	}
 	if held.Cause != "" {
-		held.Loss, _ = compare(target, in.Next, next)
-		return Verdict{Hold: held}
+		held.Loss, held.dropped = compare(target, in.Next, next)
+		return held
+	}
+	if leaving.Len() == 0 {
+		return held
 	}
 
-	recorded := Recorded(in.Pool)
-	if recorded != nil && completed.sources.Intersection(leaving).Len() == 0 {
-		completed = target // It was held for MachineConfigs that are newer than what it completed.
+	// Only MachineConfigs that are newer than what the pool completed are leaving.
+	unfinished := completed.sources.Intersection(leaving).Len() == 0
+	if unfinished {
+		completed = target
 	}
-	if completed.sources.Intersection(leaving).Len() == 0 {
-		return Verdict{}
+	loss, dropped := compare(completed, in.Next, next)
+	if dropped.Intersection(leaving).Len() == 0 {
+		return held
 	}
-	var dropped sets.Set[string]
-	if held.Loss, dropped = compare(completed, in.Next, next); dropped.Intersection(leaving).Len() == 0 {
-		return Verdict{}
-	}
-	switch {
+	held.Loss, held.dropped, held.Stops = loss, dropped, dropped.Difference(target.sources).Len() > 0
+	switch recorded := Recorded(in.Pool); {
+	case unfinished && recorded == nil:
 	case most(dropped, completed.sources):
 		held.Cause = MostDropped
+	case recorded != nil && recorded.With != "":
+		held.Cause, held.With = recorded.Cause, recorded.With
 	case recorded != nil:
 		// MachineConfigs that are restored one by one must not be rolled out one by one.
 		held.Cause = StillDropping
 	case completed.sources.Len() > 1:
-		return Verdict{Leaving: sets.List(dropped)}
+		held.wait, held.emptied = Settle, onlyGenerated(completed.sources.Difference(dropped)) && !onlyGenerated(dropped)
 	default:
-		return Verdict{}
+		held.wait, held.emptied = SettleAlone, true
 	}
-	held.Stops = dropped.Difference(target.sources).Len() > 0
-	return Verdict{Hold: held}
+	return held
+}
+
+func onlyGenerated(names sets.Set[string]) bool {
+	return !slices.ContainsFunc(names.UnsortedList(), func(name string) bool { return madeFrom(name) == "" })
 }
 
 // Completed names the config that a pool last completed, or is empty. A node that is down does not keep that from advancing.

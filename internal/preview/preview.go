@@ -173,11 +173,20 @@ func (p *predictor) predict(step *rollout.PoolStep) {
 	p.annotate(pool, next)
 }
 
-// held asks what the render controller asks. Only that can see the CRDs, so what it found of them is taken to stand.
+// held asks what the render controller asks. Pools that the preview leaves out count too.
 func (p *predictor) held(pool *mcfgv1.MachineConfigPool, result *render.Result) *hold.Hold {
-	in := hold.Input{Pool: pool, Configs: p.then.Configs, Next: result.Config, Sources: result.Sources}
-	if recorded := hold.Recorded(pool); recorded != nil {
-		in.DeletedCRD = recorded.CRD
+	in := hold.AsRecorded(pool, p.then.Configs, result.Config, result.Sources)
+	in.Others = func() (others []hold.Input) {
+		for i := range p.then.Pools {
+			other := &p.then.Pools[i]
+			if other.Name == pool.Name || !hold.Follows(other) {
+				continue
+			}
+			if next := render.ForPool(other, p.then.Configs, render.Options{}); next.Config != nil {
+				others = append(others, hold.AsRecorded(other, p.then.Configs, next.Config, next.Sources))
+			}
+		}
+		return others
 	}
 	return hold.Judge(in).Hold
 }

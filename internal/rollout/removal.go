@@ -86,6 +86,11 @@ func RefusesTermination(c Cluster, node string) string {
 // the machine must wait, it gives the pool to store, under an optimistic lock, before the instance is deleted. Every
 // control-plane claim is first stored on that same pool, so of two that race one fails. With no pool, it gives nil.
 func ReserveForTermination(c Cluster, lost Reservation) (read, changed *mcfgv1.MachineConfigPool, why string) {
+	for i := range c.Pools {
+		if Replaced(&c.Pools[i]) {
+			return nil, nil, "pool " + c.Pools[i].Name + " was replaced, and its reservations are not restored yet"
+		}
+	}
 	d := newDecider(c)
 	if why := d.quorumRefuses(lost.Node, true); why != "" {
 		return nil, nil, why

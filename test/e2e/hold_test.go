@@ -35,11 +35,17 @@ func (h *history) wantNoMove() {
 	}
 }
 
+// manifest is the pool as its owner would write it.
+func (p *pool) manifest() *mcfgv1.MachineConfigPool {
+	plain := &mcfgv1.MachineConfigPool{Spec: p.object().Spec}
+	plain.Name, plain.Spec.Configuration = p.name, mcfgv1.MachineConfigPoolStatusConfiguration{}
+	plain.SetGroupVersionKind(mcfgv1.GroupVersion.WithKind("MachineConfigPool"))
+	return plain
+}
+
 // withTypo is the pool's manifest with its own role misspelt.
 func (p *pool) withTypo() *mcfgv1.MachineConfigPool {
-	typo := &mcfgv1.MachineConfigPool{Spec: p.object().Spec}
-	typo.Name, typo.Spec.Configuration = p.name, mcfgv1.MachineConfigPoolStatusConfiguration{}
-	typo.SetGroupVersionKind(mcfgv1.GroupVersion.WithKind("MachineConfigPool"))
+	typo := p.manifest()
 	typo.Spec.MachineConfigSelector.MatchExpressions[0].Values[1] += "s"
 	return typo
 }
@@ -177,6 +183,7 @@ func TestMistakesMadeWhileTheControllerIsDown(t *testing.T) {
 
 	killController(t)
 	typo.selectRole("typo")
+	pinned.replace(pinned.manifest())
 	lose(t, pin)
 	lose(t, target)
 	controller.start()

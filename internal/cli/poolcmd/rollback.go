@@ -7,10 +7,12 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodetend/nodetend/internal/cli/hostcmd"
@@ -90,7 +92,7 @@ type rollback struct {
 
 // run pins the named pool before it looks at the others, since that is what cannot wait.
 func (r *rollback) run(cmd *cobra.Command, c client.Client) ([]outcome, error) {
-	pools, err := readPools(cmd.Context(), c)
+	pools, err := readRestored(cmd.Context(), c, r.pool)
 	if err != nil {
 		return nil, err
 	}
@@ -122,11 +124,25 @@ func (r *rollback) run(cmd *cobra.Command, c client.Client) ([]outcome, error) {
 	return append([]outcome{done}, others...), err
 }
 
+// readRestored waits for a pool that has just been replaced. Until it is restored it names no good config, and its old pin may return.
+func readRestored(ctx context.Context, c client.Client, name string) (pools []mcfgv1.MachineConfigPool, err error) {
+	err = wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, 10*time.Second, true, func(context.Context) (bool, error) {
+		pools, err = readPools(ctx, c)
+		return rollout.Foreign(pools) ||
+			!slices.ContainsFunc(pools, func(p mcfgv1.MachineConfigPool) bool { return p.Name == name && rollout.Replaced(&p) }), err
+	})
+	if pools != nil && wait.Interrupted(err) {
+		err = fmt.Errorf("pool %s was replaced, and the controller has not restored its records; run: nodetend doctor", name)
+	}
+	return pools, err
+}
+
 // pin pins a pool to a config or, given none, unpins it.
 func (r *rollback) pin(ctx context.Context, c client.Client, pool *mcfgv1.MachineConfigPool, to string) (outcome, error) {
 	next, message := pool.DeepCopy(), "follows its MachineConfigs"
 	protocol.Annotate(&next.ObjectMeta, protocol.PinnedConfigKey, to)
 	delete(next.Annotations, protocol.RollbackInWindowKey)
+	delete(next.Annotations, protocol.ManifestPinKey)
 	if r.inWindow {
 		protocol.Annotate(&next.ObjectMeta, protocol.RollbackInWindowKey, "true")
 	}
@@ -186,5 +202,18 @@ func chooseRetained(ctx context.Context, c client.Client, pool *mcfgv1.MachineCo
 	if asked == "" {
 		fault = "has run no earlier config"
 	}
-	return "", fmt.Errorf("pool %s %s; give --to one of these, newest first:\n  %s", pool.Name, fault, strings.Join(retained, "\n  "))
+	var good, untried []string
+	for _, name := range retained {
+		switch {
+		case name == pool.Spec.Configuration.Name:
+		case slices.Contains(strings.Fields(pool.Annotations[protocol.GoodConfigsKey]), name):
+			good = append(good, name)
+		default:
+			untried = append(untried, name+" (not known to have run on all nodes; it may have failed)")
+		}
+	}
+	if len(good)+len(untried) == 0 {
+		return "", fmt.Errorf("pool %s %s, and retains none but its target; mend its MachineConfigs instead", pool.Name, fault)
+	}
+	return "", fmt.Errorf("pool %s %s; give --to one of these, newest first:\n  %s", pool.Name, fault, strings.Join(append(good, untried...), "\n  "))
 }

@@ -4,6 +4,7 @@
 package pools
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -57,6 +58,8 @@ type reconciler struct {
 	views map[string]*rollout.Node
 	// lastPass is when the latest pass ended.
 	lastPass time.Time
+	// replacedAt is when each pool that waits for its records was first seen to.
+	replacedAt map[string]time.Time
 }
 
 // Setup adds the controller to a manager.
@@ -74,7 +77,7 @@ func Setup(mgr ctrl.Manager) error {
 		policyCRD: crds.Guard{Live: mgr.GetAPIReader(), CRD: "poolpolicies.nodetend.io"},
 		limitsCRD: crds.Guard{Live: mgr.GetAPIReader(), CRD: "clusterpolicies.nodetend.io"},
 	}
-	if err := errors.Join(mgr.Add(r.contact), metrics.Registry.Register(r.metrics)); err != nil {
+	if err := errors.Join(mgr.Add(r.contact), metrics.Registry.Register(r.metrics), setupRecords(mgr)); err != nil {
 		return err
 	}
 	cluster := whole.After(0)
@@ -104,13 +107,18 @@ func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 	if err != nil {
 		return reconcile.Result{}, err
 	}
+	if wait := r.awaitRecords(cluster); wait > 0 {
+		return reconcile.Result{RequeueAfter: wait}, nil
+	}
 	decision := rollout.Decide(cluster)
 	r.metrics.show(decision)
 
 	var errs []error
 	unwritten := map[string]bool{}
 	for _, step := range decision.Pools {
-		if err := r.writePool(ctx, step); err != nil {
+		if rollout.Replaced(step.Pool) {
+			unwritten[step.Pool.Name] = true
+		} else if err := r.writePool(ctx, step); err != nil {
 			errs = append(errs, fmt.Errorf("update pool %s: %w", step.Pool.Name, err))
 			// What was decided for its nodes may rest on a pause or a target that has since changed, and their reservations are not stored.
 			unwritten[step.Pool.Name] = true
@@ -122,6 +130,21 @@ func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 		return whole.Outcome(errs...)
 	}
 	return reconcile.Result{RequeueAfter: max(time.Millisecond, decision.Wake.Sub(r.clock.Now()))}, nil
+}
+
+// awaitRecords gives how long a pass must still wait for replaced pools. Their reservations count in the budgets of all
+// pools, so all wait; but one that cannot be restored soon holds up only itself.
+func (r *reconciler) awaitRecords(cluster rollout.Cluster) (wait time.Duration) {
+	const patience = 30 * time.Second
+	since := map[string]time.Time{}
+	for i := range cluster.Pools {
+		if pool := &cluster.Pools[i]; rollout.Replaced(pool) {
+			since[pool.Name] = cmp.Or(r.replacedAt[pool.Name], cluster.Now)
+			wait = max(wait, since[pool.Name].Add(patience).Sub(cluster.Now))
+		}
+	}
+	r.replacedAt = since
+	return wait
 }
 
 // rest blocks the one worker, which has no other key to serve. To requeue instead would reset the backoff of a pass that fails.

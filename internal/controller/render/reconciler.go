@@ -76,7 +76,7 @@ func moreThanProgress(e event.UpdateEvent) bool {
 	before, after := e.ObjectOld.(*mcfgv1.MachineConfigPool), e.ObjectNew.(*mcfgv1.MachineConfigPool)
 	return predicate.GenerationChangedPredicate{}.Update(e) || predicate.LabelChangedPredicate{}.Update(e) ||
 		predicate.AnnotationChangedPredicate{}.Update(e) || before.UID != after.UID || degraded(before).Message != degraded(after).Message ||
-		degraded(before).Status != degraded(after).Status
+		degraded(before).Status != degraded(after).Status || rollout.Replaced(before)
 }
 
 func degraded(pool *mcfgv1.MachineConfigPool) mcfgv1.MachineConfigPoolCondition {
@@ -113,7 +113,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		var pool mcfgv1.MachineConfigPool
 		err := reader.Get(ctx, request.NamespacedName, &pool)
-		if reader = r.live; err != nil || pool.DeletionTimestamp != nil || protocol.Undecodable(&pool) != "" {
+		if reader = r.live; err != nil || pool.DeletionTimestamp != nil || protocol.Undecodable(&pool) != "" || rollout.Replaced(&pool) {
 			return client.IgnoreNotFound(err)
 		}
 		again, err = r.sync(ctx, &pool)
@@ -133,7 +133,7 @@ func (r *reconciler) sync(ctx context.Context, pool *mcfgv1.MachineConfigPool) (
 	if err != nil {
 		return 0, err
 	}
-	c, err := r.choose(ctx, pool, cluster.MachineConfigs, r.render(pool, cluster))
+	c, err := r.choose(ctx, pool, cluster)
 	if err != nil {
 		return 0, err
 	}

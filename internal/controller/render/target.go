@@ -12,8 +12,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/nodetend/nodetend/internal/controller/crds"
+	"github.com/nodetend/nodetend/internal/dropin"
 	"github.com/nodetend/nodetend/internal/hold"
 	"github.com/nodetend/nodetend/internal/protocol"
 	"github.com/nodetend/nodetend/internal/render"
@@ -35,7 +37,8 @@ type choice struct {
 }
 
 // choose leaves the old target in place when there is no new one.
-func (r *reconciler) choose(ctx context.Context, pool *mcfgv1.MachineConfigPool, configs []*mcfgv1.MachineConfig, result *outcome) (*choice, error) {
+func (r *reconciler) choose(ctx context.Context, pool *mcfgv1.MachineConfigPool, cluster dropin.Inputs) (*choice, error) {
+	configs, result := cluster.MachineConfigs, r.render(pool, cluster)
 	c := &choice{next: pool.DeepCopy(), failure: result.failure}
 	// A confirmation is used at once or not at all, so that it cannot wait for the same mistake to be made again.
 	delete(c.next.Annotations, protocol.ConfirmedConfigKey)
@@ -54,15 +57,18 @@ func (r *reconciler) choose(ctx context.Context, pool *mcfgv1.MachineConfigPool,
 		}
 		var verdict hold.Verdict
 		if pin == "" && pool.Annotations[protocol.ConfirmedConfigKey] != result.config.Name {
-			verdict = hold.Judge(hold.Input{Pool: pool, Configs: configs, Next: result.config, Sources: result.sources, DeletedCRD: deleted})
+			verdict = hold.Judge(hold.Input{
+				Pool: pool, Configs: configs, Next: result.config, Sources: result.sources, DeletedCRD: deleted,
+				Others: func() []hold.Input { return r.others(pool, cluster) },
+			})
 		}
 		if c.held = verdict.Hold; c.held != nil {
 			protocol.Annotate(&c.next.ObjectMeta, protocol.HeldKey, c.held.Annotation())
-		} else if c.wait = r.settle(pool, waiting, verdict.Leaving); c.wait <= 0 {
+		} else if c.wait = r.settle(pool, waiting, verdict); c.wait <= 0 {
 			r.follow(ctx, c, result, basis)
 		}
 	}
-	// Replacing a pool wipes its target, which new nodes still need.
+	// A pool that was made again has no target, which new nodes still need.
 	if c.held != nil && pool.Spec.Configuration.Name == "" {
 		if c.next.Spec.Configuration.Name = hold.Completed(pool, configs); c.next.Spec.Configuration.Name == pool.Status.Configuration.Name {
 			c.next.Spec.Configuration = pool.Status.Configuration
@@ -75,6 +81,19 @@ func (r *reconciler) choose(ctx context.Context, pool *mcfgv1.MachineConfigPool,
 		return nil, c.fault
 	}
 	return c, nil
+}
+
+// others renders the other pools now, so that no verdict depends on which pool is reconciled first.
+func (r *reconciler) others(pool *mcfgv1.MachineConfigPool, cluster dropin.Inputs) (others []hold.Input) {
+	for _, other := range cluster.Pools {
+		if other.Name == pool.Name || !hold.Follows(other) {
+			continue
+		}
+		if result := r.render(other, cluster); result.config != nil {
+			others = append(others, hold.AsRecorded(other, cluster.MachineConfigs, result.config, result.sources))
+		}
+	}
+	return others
 }
 
 // follow makes the latest render the target.
@@ -143,16 +162,18 @@ type settling struct {
 }
 
 // settle gives how long a render that drops MachineConfigs must still wait. Each further deletion starts the wait again.
-func (r *reconciler) settle(pool *mcfgv1.MachineConfigPool, waiting settling, leaving []string) time.Duration {
+func (r *reconciler) settle(pool *mcfgv1.MachineConfigPool, waiting settling, verdict hold.Verdict) time.Duration {
+	leaving := verdict.Leaving
 	if len(leaving) == 0 {
 		return 0
 	}
 	now := r.clock.Now()
-	if !slices.Equal(waiting.leaving, leaving) {
-		waiting = settling{leaving, now.Add(hold.Settle)}
+	if !sets.New(waiting.leaving...).HasAll(leaving...) {
+		waiting = settling{leaving, now.Add(verdict.Wait)}
 		r.events.Eventf(pool, nil, corev1.EventTypeNormal, "MachineConfigsDropped", "Render", "The next target waits %s, in case more MachineConfigs follow %s",
-			hold.Settle, protocol.Clip(protocol.FirstFew(leaving, 3, ", "), 800))
+			verdict.Wait, protocol.Clip(protocol.FirstFew(leaving, 3, ", "), 800))
 	}
+	waiting.leaving = leaving
 	r.settling[pool.Name] = waiting
 	return waiting.until.Sub(now)
 }

@@ -30,6 +30,7 @@ import (
 	"github.com/nodetend/nodetend/internal/membership"
 	"github.com/nodetend/nodetend/internal/protocol"
 	"github.com/nodetend/nodetend/internal/render"
+	"github.com/nodetend/nodetend/internal/rollout"
 )
 
 // +kubebuilder:rbac:groups=machineconfiguration.openshift.io,resources=machineconfigs,verbs=get;list;watch;patch;delete
@@ -143,8 +144,8 @@ func (p *pass) mark(ctx context.Context, mc *mcfgv1.MachineConfig) (idle bool, e
 		}
 	}
 	marked := mc.Annotations[protocol.InUseKey]
-	// An undecodable pool's target is unknown, so what was in use stays so.
-	if of, _ := render.PoolOf(mc); marked != "" && p.pool(of) != nil && protocol.Undecodable(p.pool(of)) != "" {
+	// An undecodable or replaced pool's target is unknown, so what was in use stays so.
+	if of, _ := render.PoolOf(mc); marked != "" && p.pool(of) != nil && (protocol.Undecodable(p.pool(of)) != "" || rollout.Replaced(p.pool(of))) {
 		return false, nil
 	}
 	before := &metav1.PartialObjectMetadata{ObjectMeta: mc.ObjectMeta}
