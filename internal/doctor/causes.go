@@ -101,6 +101,11 @@ func (c *Cluster) degraders(pool string) (topics []topic) {
 			topics = append(topics, topic{nodeStuck, n.Name})
 		}
 	}
+	for _, move := range c.moves {
+		if move.From == pool || move.Cause == pool {
+			topics = append(topics, topic{nodeStuck, move.Nodes[0]})
+		}
+	}
 	return topics
 }
 

@@ -47,6 +47,7 @@ type Cluster struct {
 	machines map[string]*machinev1.Machine
 	events   map[Object][]*corev1.Event
 	pods     map[string][]corev1.Pod
+	moves    []*rollout.Move
 	merging  sync.Mutex
 	merges   map[string]*mcfgv1.MachineConfig
 }
@@ -147,6 +148,9 @@ func (c *Cluster) describeTended() {
 		input.Nodes = append(input.Nodes, rollout.ReadNode(n.Object))
 	}
 	for _, step := range rollout.Decide(input).Nodes {
+		if step.Move != nil && !slices.Contains(c.moves, step.Move) {
+			c.moves = append(c.moves, step.Move)
+		}
 		n := c.byName[step.Node.Name]
 		n.Place, n.Phase, n.Waiting, n.Blocked = step.Place, step.Phase, step.Waiting, step.Blocked
 		if len(c.Pools) > 0 {

@@ -75,9 +75,10 @@ type Rule struct {
 func Rules() []Rule {
 	return []Rule{
 		controllerDownRule, undecodableRule, referenceRule, configMissingRule, diskMismatchRule,
-		renderFailedRule, poolHeldRule, poolHaltedRule, nodeDegradedRule, drainStuckRule,
+		renderFailedRule, poolHeldRule, moveHeldRule, poolHaltedRule, nodeDegradedRule, drainStuckRule,
 		nodeNotReadyRule, firstBootRule, csrPendingRule, machineDeletingRule, machineFailedRule, machineProvisioningRule,
-		instanceNameRule, attachFailingRule, twoPoolsRule, masterOmitsRule, noPoolRule, ownLabelRule, nodeUnconfiguredRule, nodeCordonedRule,
+		instanceNameRule, attachFailingRule, twoPoolsRule, masterOmitsRule, workerMissingRule, noPoolRule, ownLabelRule,
+		nodeUnconfiguredRule, nodeCordonedRule, policyUnusedRule, policyWindowRule,
 		poolPausedRule, poolUnrenderedRule, poolDegradedRule, poolStalledRule,
 		operatorUnhealthyRule, updateFailingRule, notUpgradeableRule, poolWaitingRule, nodeUpdatingRule,
 	}

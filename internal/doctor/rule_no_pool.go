@@ -21,16 +21,30 @@ Give it the label of the pool that it belongs in. Windows nodes have no pool, an
 of a dump that lacks some of the pools.`,
 }
 
-func checkNoPool(c *Cluster) (findings []*Finding) {
+// poolless lists the nodes that are known to be in no pool, and that no rule for the control plane or for two pools covers.
+func (c *Cluster) poolless() (nodes []*Node) {
 	// A pool that cannot be decoded may select any node.
 	unknown := slices.ContainsFunc(c.Pools, func(pool mcfgv1.MachineConfigPool) bool { return protocol.Undecodable(&pool) != "" })
-	if !c.hasAllPools() || len(c.Pools) == 0 || unknown {
+	// A dump that has some pool has them all, unless it was cut short.
+	whole := c.hasAllPools() || c.Tended && !c.PoolsDamaged && len(c.Pools) > 0
+	if !whole || len(c.Pools) == 0 && !c.Tended || unknown {
 		return nil
 	}
 	for _, n := range c.MembersOf("") {
 		if n.Object == nil || len(n.Place.Conflict) > 0 || c.omitted(n) || n.Object.Labels[corev1.LabelOSStable] == "windows" {
 			continue
 		}
+		nodes = append(nodes, n)
+	}
+	return nodes
+}
+
+func checkNoPool(c *Cluster) (findings []*Finding) {
+	if c.workerMissing() {
+		return nil
+	}
+	const role = "node-role.kubernetes.io/worker"
+	for _, n := range c.poolless() {
 		f := &Finding{
 			Severity: Warning, Object: n.object(), alike: "none",
 			Summary: fmt.Sprintf("Node %s is in no pool, so it gets no config and no upgrade", n.Name),
@@ -38,8 +52,15 @@ func checkNoPool(c *Cluster) (findings []*Finding) {
 		if was, ok := render.PoolInName(n.Current); ok {
 			f.saw("It still has %s, of pool %s.", n.Current, was)
 		}
-		f.advise("Give it a label that a pool selects. It is then updated to that pool's config, which may reboot it:")
-		f.run(c.tool(), "label", "node/"+n.Name, "node-role.kubernetes.io/worker=")
+		// To nodetend a node has the worker role with or without the label.
+		if _, labelled := n.Object.Labels[role]; labelled || c.Tended {
+			f.alike = "selector"
+			f.advise("The nodeSelector of pool worker misses it. Give it a label that a pool selects, or correct that selector, which by default is %s:", role)
+			f.run(c.tool(), "edit", "machineconfigpool/worker")
+		} else {
+			f.advise("Give it a label that a pool selects. It is then updated to that pool's config, which may reboot it:")
+			f.run(c.tool(), "label", "node/"+n.Name, role+"=")
+		}
 		findings = append(findings, f)
 	}
 	return findings

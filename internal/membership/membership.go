@@ -133,6 +133,11 @@ func (x *Index) Of(node *metav1.ObjectMeta) Result {
 	return result
 }
 
+// Selects reports whether a pool's selector takes a node in, whichever other pool outranks it.
+func (x *Index) Selects(pool string, node *metav1.ObjectMeta) bool {
+	return slices.ContainsFunc(x.pools, func(e entry) bool { return e.name == pool && x.selects(e, node, &Result{}) })
+}
+
 // selects applies a pool's selector. A label that the node wrote itself neither takes it into the pool nor out of it.
 func (x *Index) selects(pool entry, node *metav1.ObjectMeta, result *Result) bool {
 	matches := func(selector labels.Selector) bool {
@@ -223,7 +228,12 @@ func ControlPlane(nodeLabels map[string]string) bool {
 // NeedsConfirmation reports whether a custom pool omits the worker configs without its owner having said so.
 // Its nodes would lose the workers' files and keys.
 func NeedsConfirmation(pool *mcfgv1.MachineConfigPool) bool {
-	if pool.Name == Master || pool.Name == Worker || pool.Annotations[protocol.WithoutWorkerKey] == "true" || protocol.Undecodable(pool) != "" {
+	return pool.Annotations[protocol.WithoutWorkerKey] != "true" && OmitsWorker(pool)
+}
+
+// OmitsWorker reports whether a custom pool does not select the worker configs.
+func OmitsWorker(pool *mcfgv1.MachineConfigPool) bool {
+	if pool.Name == Master || pool.Name == Worker || protocol.Undecodable(pool) != "" {
 		return false
 	}
 	selector, err := metav1.LabelSelectorAsSelector(pool.Spec.MachineConfigSelector)

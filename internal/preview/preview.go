@@ -51,6 +51,8 @@ type Pool struct {
 	Effect
 	// Held is set if no node would get the next config until that is confirmed.
 	Held *hold.Hold `json:"held,omitempty"`
+	// HeldMoves are the nodes that a nodeSelector would take from their pool, once that is confirmed.
+	HeldMoves []*rollout.Move `json:"heldMoves,omitempty"`
 	// MaxUnavailable is how many nodes may be down at once.
 	MaxUnavailable int      `json:"maxUnavailable"`
 	Notes          []string `json:"notes"`
@@ -81,7 +83,9 @@ type Node struct {
 
 // Changed reports whether anything would happen.
 func (p *Preview) Changed() bool {
-	return slices.ContainsFunc(p.Pools, func(pool *Pool) bool { return pool.Rendered != pool.Current || len(pool.Nodes) > 0 })
+	return slices.ContainsFunc(p.Pools, func(pool *Pool) bool {
+		return pool.Rendered != pool.Current || len(pool.Nodes) > 0 || len(pool.HeldMoves) > 0
+	})
 }
 
 // Of compares a cluster as it is with the cluster as it would be. If only names a pool, the others and their problems are left out.
@@ -171,6 +175,7 @@ func (p *predictor) predict(step *rollout.PoolStep) {
 	p.Pools = append(p.Pools, pool)
 	p.placeNodes(pool, next, trusted)
 	p.annotate(pool, next)
+	pool.noteMoves()
 }
 
 // held asks what the render controller asks. Pools that the preview leaves out count too.
@@ -276,7 +281,7 @@ func (p *predictor) placeNodes(pool *Pool, next *mcfgv1.MachineConfig, trusted b
 		}
 		node := &Node{Name: n.Name, Current: n.Current, Disruption: needs[n.Current], object: n.Object}
 		switch {
-		case member.Phase == rollout.Held || member.Phase == rollout.Removing || len(member.Place.Conflict) > 0:
+		case member.Phase == rollout.Held || member.Phase == rollout.Removing || len(member.Place.Conflict) > 0 || member.Move != nil:
 			node.Note = "left out: " + member.Waiting
 		case n.Unhealthy != "":
 			node.Note = "it is " + n.Unhealthy + ", and uses up the budget"

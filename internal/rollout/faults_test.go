@@ -47,6 +47,7 @@ func TestBudgetsHoldAndPoolsFinishUnderFaults(t *testing.T) {
 			w.heal()
 			for range 2 * len(w.hosts) {
 				w.settle(w.checkBudgets)
+				w.confirmMoves()
 				w.Now = w.Now.Add(time.Hour)
 				for _, h := range w.hosts {
 					h.missed = false
@@ -164,6 +165,7 @@ func (w *storm) troublePool(designed mcfgv1.MachineConfigPool) {
 		w.Limits.Paused = random.IntN(6) == 0
 	case dice < 6:
 		pool.Annotations[protocol.ResumeKey] = "now"
+		w.happened["move confirmed"] += w.confirmMoves()
 	case !w.reshaped:
 	case dice < 7:
 		w.happened["pool deleted"]++

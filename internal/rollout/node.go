@@ -33,6 +33,8 @@ type Node struct {
 
 	// reservation is set on the stand-in for a deleted Node, which has little else.
 	reservation *Reservation
+	// placement is what Marks.Placement would be if the node stayed in its pool.
+	placement string
 }
 
 // Marks is the part of a Node that the rollout writes.
@@ -46,6 +48,7 @@ type Marks struct {
 	PendingTaint  bool
 	StartupTaint  bool
 	RemovalAnswer string
+	Placement     string
 }
 
 // ReadNode reads a Node, which must not change afterwards.
@@ -73,7 +76,9 @@ func ReadNode(object *corev1.Node) *Node {
 		PendingTaint:  hasTaint(object, protocol.UpdatePendingTaint),
 		StartupTaint:  hasTaint(object, protocol.StartupTaint),
 		RemovalAnswer: object.Annotations[protocol.RemovalAnswerKey],
+		Placement:     object.Annotations[protocol.PlacementKey],
 	}
+	n.placement = placementOf(said.Pool, object.Labels)
 	n.Unhealthy, n.ReadyChanged = protocol.Health(object)
 	return n
 }
@@ -96,6 +101,7 @@ func (m Marks) Write(object *corev1.Node, now time.Time) {
 		protocol.GrantKey:         string(m.Grant),
 		protocol.OrderKey:         order,
 		protocol.RemovalAnswerKey: m.RemovalAnswer,
+		protocol.PlacementKey:     m.Placement,
 	} {
 		protocol.Annotate(&object.ObjectMeta, key, value)
 	}

@@ -16,7 +16,7 @@ type pool struct {
 	*decider
 	*PoolStep
 	policyCreated time.Time
-	// contested are the nodes that this pool and another custom one both select.
+	// contested are the nodes that this pool and another custom one both select, and those of its held moves.
 	contested []*NodeStep
 	// undecodable names the pool or its policy, if either cannot be read, and says why.
 	undecodable string
@@ -159,7 +159,7 @@ func (p *pool) excluded(s *NodeStep) (Phase, string) {
 	switch {
 	case n.removing():
 		return Removing, s.Waiting
-	case len(s.Place.Conflict) > 0:
+	case len(s.Place.Conflict) > 0 || s.Move != nil:
 		return Degraded, conflictMessage(s)
 	case p.Policy.ObserveOnly:
 		return Observing, strings.TrimSuffix("observe-only: "+n.Report.Observed, ": ")
@@ -171,7 +171,11 @@ func (p *pool) excluded(s *NodeStep) (Phase, string) {
 	return "", ""
 }
 
+// conflictMessage says why a contested node is left as it is.
 func conflictMessage(s *NodeStep) string {
+	if s.Move != nil {
+		return s.Move.message()
+	}
 	return fmt.Sprintf("it matches the custom pools %s; change its labels or their nodeSelectors so that one is left",
 		strings.Join(s.Place.Conflict, " and "))
 }

@@ -61,6 +61,8 @@ type NodeStep struct {
 	Blocked bool
 	// ReservedOn is the pool that records the node's place in the budgets, and so must be stored before the node is.
 	ReservedOn string
+	// Move is set while the node is kept in a pool that a change of nodeSelector would take it from.
+	Move *Move
 }
 
 // Phase is a node's state in a word.
@@ -101,8 +103,12 @@ type PoolStep struct {
 	Resumed bool
 	// Hold is set while the pool needs its finalizer.
 	Hold bool
+	// Moves are the held moves that the pool causes, or whose nodes it has.
+	Moves []*Move
 
-	reservations string
+	reservations, firstSelector string
+	// confirmedMoves are the confirmations that some node has yet to use. The others are removed.
+	confirmedMoves []string
 }
 
 // Annotate puts the step's annotations on the pool's metadata.
@@ -112,6 +118,8 @@ func (s *PoolStep) Annotate(meta *metav1.ObjectMeta) {
 	protocol.Annotate(meta, protocol.PreviousConfigKey, s.Previous)
 	protocol.Annotate(meta, protocol.GoodConfigsKey, strings.Join(goodConfigs(meta.Annotations), " "))
 	protocol.Annotate(meta, protocol.ReservationsKey, s.reservations)
+	protocol.Annotate(meta, protocol.FirstSelectorKey, s.firstSelector)
+	protocol.Annotate(meta, protocol.ConfirmedMovesKey, strings.Join(slices.Compact(slices.Sorted(slices.Values(s.confirmedMoves))), " "))
 	if s.Resumed {
 		delete(meta.Annotations, protocol.ResumeKey)
 	}
@@ -144,7 +152,7 @@ func Decide(c Cluster) *Decision {
 	}
 	for _, s := range d.Decision.Nodes {
 		if d.pools[s.Marks.Pool] == nil {
-			s.leaveAlone(c.Now)
+			s.leaveAlone(c.Now, d.pools[membership.Worker])
 		}
 	}
 	d.recordReservations()
@@ -162,10 +170,12 @@ type decider struct {
 	// reserved are the reservations that the pools have stored, and departed stand in for the deleted Nodes among them.
 	reserved reservations
 	departed []*Node
+	// moves are keyed by From, To and Cause.
+	moves map[[3]string]*Move
 }
 
 func newDecider(c Cluster) *decider {
-	d := &decider{Cluster: c, Decision: &Decision{}, pools: map[string]*pool{}}
+	d := &decider{Cluster: c, Decision: &Decision{}, pools: map[string]*pool{}, moves: map[[3]string]*Move{}}
 	d.place()
 	d.findDeparted()
 	return d
@@ -175,7 +185,7 @@ func newDecider(c Cluster) *decider {
 func (d *decider) place() {
 	for i := range d.Cluster.Pools {
 		p := &pool{decider: d, PoolStep: &PoolStep{Pool: &d.Cluster.Pools[i]}}
-		d.pools[p.Pool.Name] = p
+		d.pools[p.Pool.Name], p.firstSelector = p, p.findFirstSelector()
 		d.Decision.Pools = append(d.Decision.Pools, p.PoolStep)
 		if policy := membership.PolicyOf(p.Pool.Name, d.Policies); policy != nil {
 			p.Policy, p.PolicyName, p.policyCreated = policy.Spec, policy.Name, policy.CreationTimestamp.Time
@@ -195,6 +205,7 @@ func (d *decider) place() {
 	for i, n := range d.Cluster.Nodes {
 		s := &steps[i]
 		*s = NodeStep{Node: n, Place: index.Of(&n.Object.ObjectMeta), Marks: n.Marks}
+		d.holdMove(index, s)
 		s.Marks.Pool = s.Place.Pool
 		// A node that two pools select stays in the counts of one, and is reported by all.
 		if conflict := s.Place.Conflict; len(conflict) > 0 {
@@ -203,6 +214,7 @@ func (d *decider) place() {
 				d.pools[name].contested = append(d.pools[name].contested, s)
 			}
 		}
+		s.recordPlacement()
 		if p := d.pools[s.Marks.Pool]; p != nil {
 			p.Members = append(p.Members, s)
 		}
@@ -214,12 +226,15 @@ func (d *decider) place() {
 
 // stillUses reports whether a node that has another pool to go to is still on a config of this one.
 func (d *decider) stillUses(pool string) bool {
+	return slices.ContainsFunc(d.Decision.Nodes, func(s *NodeStep) bool {
+		return s.Marks.Pool != "" && (renderedFor(pool, s.Node.Current) || renderedFor(pool, s.Node.Marks.Desired))
+	})
+}
+
+func renderedFor(pool, config string) bool {
 	const hashLength = 32
 	prefix := "rendered-" + pool + "-"
-	owned := func(name string) bool { return len(name) == len(prefix)+hashLength && strings.HasPrefix(name, prefix) }
-	return slices.ContainsFunc(d.Decision.Nodes, func(s *NodeStep) bool {
-		return s.Marks.Pool != "" && (owned(s.Node.Current) || owned(s.Node.Marks.Desired))
-	})
+	return len(config) == len(prefix)+hashLength && strings.HasPrefix(config, prefix)
 }
 
 func (d *decider) wakeAt(t time.Time) {
@@ -229,7 +244,7 @@ func (d *decider) wakeAt(t time.Time) {
 }
 
 // leaveAlone winds down what was begun on a node that is in no pool.
-func (s *NodeStep) leaveAlone(now time.Time) {
+func (s *NodeStep) leaveAlone(now time.Time, worker *pool) {
 	s.releaseIfWithdrawn()
 	if !s.granted() && !s.Node.begun() {
 		s.cancel(now)
@@ -239,6 +254,8 @@ func (s *NodeStep) leaveAlone(now time.Time) {
 		s.Phase, s.Waiting = Unmanaged, "no pool selects this node"
 		if s.Place.MasterOmits {
 			s.Waiting = "it is a control-plane node that pool master does not select, so it keeps its config; run: nodetend doctor"
+		} else if worker == nil || worker.Pool.DeletionTimestamp != nil {
+			s.Waiting += ", and pool worker is missing; run: nodetend doctor"
 		}
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodetend/nodetend/internal/hold"
+	"github.com/nodetend/nodetend/internal/poolpolicy"
 	"github.com/nodetend/nodetend/internal/protocol"
 	"github.com/nodetend/nodetend/internal/rollout"
 )
@@ -30,6 +31,8 @@ type overview struct {
 	Unmanaged []nodeView `json:"unmanaged"`
 	// Machines are those that wait for something.
 	Machines []machineView `json:"machines"`
+	// Problems are those of no one pool.
+	Problems []string `json:"problems,omitempty"`
 }
 
 type controllerView struct {
@@ -52,6 +55,8 @@ type poolView struct {
 	Policy string `json:"policy,omitempty"`
 	// Held is the config that waits for a confirmation.
 	Held *hold.Hold `json:"held,omitempty"`
+	// HeldMoves are the nodes that a changed nodeSelector would move, and that wait for one too.
+	HeldMoves []*rollout.Move `json:"heldMoves,omitempty"`
 }
 
 type nodeView struct {
@@ -92,8 +97,29 @@ func readOverview(ctx context.Context, reader, live client.Reader, only []string
 			view.Unmanaged = append(view.Unmanaged, viewNode(step))
 		}
 	}
+	view.Problems = unusedPolicies(cluster, only)
 	view.Machines, err = readMachines(ctx, reader, cluster, only)
 	return view, err
+}
+
+// unusedPolicies names the PoolPolicies that govern no pool. The others' faults are among their pools'.
+func unusedPolicies(cluster rollout.Cluster, only []string) (lines []string) {
+	for i := range cluster.Policies {
+		policy := &cluster.Policies[i]
+		unused, nearest := poolpolicy.Unused(policy.Name, cluster.Pools)
+		if !unused || (len(only) > 0 && !slices.Contains(only, nearest)) {
+			continue
+		}
+		line := "PoolPolicy " + policy.Name + " governs no pool, so its safeguards do not apply"
+		if nearest != "" {
+			line += "; did you mean " + nearest + "?"
+		}
+		lines = append(lines, line)
+		if _, err := rollout.NextWindow(policy.Spec.Rollout.Windows, cluster.Now); err != nil {
+			lines = append(lines, fmt.Sprintf("PoolPolicy %s: %v", policy.Name, err))
+		}
+	}
+	return lines
 }
 
 func readController(ctx context.Context, live client.Reader, cluster rollout.Cluster) controllerView {
@@ -125,7 +151,7 @@ func viewPool(step *rollout.PoolStep, clusterPaused bool) poolView {
 	view := poolView{
 		Name: step.Pool.Name, Target: step.Pool.Spec.Configuration.Name, Pinned: step.Pool.Annotations[protocol.PinnedConfigKey] != "",
 		MachineCount: step.Status.MachineCount, UpdatedCount: step.Status.UpdatedMachineCount, Problems: []string{}, Nodes: []nodeView{},
-		Policy: step.PolicyName, Held: hold.Standing(step.Pool),
+		Policy: step.PolicyName, Held: hold.Standing(step.Pool), HeldMoves: step.Moves,
 	}
 	holds := func(kind mcfgv1.MachineConfigPoolConditionType) bool {
 		return rollout.FindCondition(step.Status, kind).Status == corev1.ConditionTrue
@@ -133,7 +159,7 @@ func viewPool(step *rollout.PoolStep, clusterPaused bool) poolView {
 	switch {
 	case holds(rollout.Halted):
 		view.State = "Halted"
-	case view.Held != nil:
+	case view.Held != nil || len(view.HeldMoves) > 0:
 		view.State = "Held"
 	case holds(mcfgv1.MachineConfigPoolDegraded), protocol.Undecodable(step.Pool) != "":
 		view.State = "Degraded"
@@ -154,6 +180,9 @@ func viewPool(step *rollout.PoolStep, clusterPaused bool) poolView {
 		} else if holds(kind) {
 			view.Problems = append(view.Problems, string(kind)+": "+c.Message)
 		}
+	}
+	for _, move := range step.Moves {
+		view.Problems = append(view.Problems, "held: "+move.Effect()+"; correct the selector or, if this is meant, run: nodetend resume "+move.Cause)
 	}
 	view.Problems = append(append(view.Problems, step.Faults...), step.Notes...)
 	for _, member := range step.Members {

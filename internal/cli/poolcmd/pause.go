@@ -18,6 +18,7 @@ import (
 	"github.com/nodetend/nodetend/internal/cli/verb"
 	"github.com/nodetend/nodetend/internal/doctor"
 	"github.com/nodetend/nodetend/internal/hold"
+	"github.com/nodetend/nodetend/internal/rollout"
 )
 
 // outcome is what a verb did to one pool, or to the cluster.
@@ -30,6 +31,8 @@ type outcome struct {
 	Command string `json:"command,omitempty"`
 	// Held is the hold that was confirmed, or that still stands.
 	Held *hold.Hold `json:"held,omitempty"`
+	// HeldMove is the same for nodes that a nodeSelector would move.
+	HeldMove *rollout.Move `json:"heldMove,omitempty"`
 }
 
 const poolKind = "MachineConfigPool"

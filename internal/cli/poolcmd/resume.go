@@ -3,6 +3,7 @@ package poolcmd
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -28,13 +29,13 @@ func resumeCommand() *cobra.Command {
 
 A pool is held when its next config would strip its nodes. resume shows what they would lose, and confirms that one
 config; on a terminal it asks first. A resume that may be meant for a pause or a halt does not confirm unasked: it
-gives the command that does.
+gives the command that does. Nodes that a changed nodeSelector would take from their pool are held, and confirmed, likewise.
 
 --all ends the pause of the whole cluster. Pools that were paused, halted or held by themselves stay so.`,
 		Example: `  nodetend resume worker
   nodetend resume --all`,
 	}}
-	r.cmd.Flags().StringArrayVar(&r.confirmed, "confirm", nil, "confirm this held rendered config and no other, without asking (repeatable)")
+	r.cmd.Flags().StringArrayVar(&r.confirmed, "confirm", nil, "confirm this held rendered config or move and no other, without asking (repeatable)")
 	return steer(r.cmd, "end the pause of the whole cluster", r.resume)
 }
 
@@ -52,8 +53,13 @@ func (r *resumer) resume(ctx context.Context, c client.Client, named, every []mc
 	if len(named) == 0 {
 		pools = every
 	}
+	moves, err := readMoves(ctx, c, pools)
+	if err != nil {
+		return nil, err
+	}
 	for _, config := range r.confirmed {
-		if !slices.ContainsFunc(pools, func(p mcfgv1.MachineConfigPool) bool { h := hold.Standing(&p); return h != nil && h.Config == config }) {
+		isMove := slices.ContainsFunc(slices.Concat(slices.Collect(maps.Values(moves))...), func(m *rollout.Move) bool { return m.Name == config })
+		if !isMove && !slices.ContainsFunc(pools, func(p mcfgv1.MachineConfigPool) bool { h := hold.Standing(&p); return h != nil && h.Config == config }) {
 			return nil, fmt.Errorf("--confirm: %s is not held, so nothing was changed; see what is with: nodetend status", config)
 		}
 	}
@@ -77,12 +83,17 @@ func (r *resumer) resume(ctx context.Context, c client.Client, named, every []mc
 		}
 		held := hold.Standing(&pool)
 		confirm := held != nil && r.confirms(&pool, held, onlyHolds, cluster)
+		// A resume that names no pool is too little to move nodes by.
+		moved, moveOutcomes := r.answerMoves(&pool, moves[pool.Name], onlyHolds && len(named) > 0, cluster)
 		// A new target ends a halt by itself, and the old one must not be tried again on the way.
 		unpause, retry := len(named) > 0 && pool.Spec.Paused, halted(&pool) && !confirm && (len(named) > 0 || (!cluster && len(r.confirmed) == 0))
 		if err := patchPool(ctx, c, &pool, func(p *mcfgv1.MachineConfigPool) {
 			p.Spec.Paused = p.Spec.Paused && !unpause
 			if retry {
 				metav1.SetMetaDataAnnotation(&p.ObjectMeta, protocol.ResumeKey, time.Now().UTC().Format(time.RFC3339Nano))
+			}
+			if len(moved) > 0 {
+				metav1.SetMetaDataAnnotation(&p.ObjectMeta, protocol.ConfirmedMovesKey, strings.Join(moved, " "))
 			}
 			if confirm {
 				metav1.SetMetaDataAnnotation(&p.ObjectMeta, protocol.ConfirmedConfigKey, held.Config)
@@ -97,12 +108,13 @@ func (r *resumer) resume(ctx context.Context, c client.Client, named, every []mc
 			outcomes = append(outcomes, poolOutcome(&pool, true, "will try "+pool.Spec.Configuration.Name+" again"))
 		case unpause:
 			outcomes = append(outcomes, poolOutcome(&pool, true, "is no longer paused"))
-		case !cluster && held == nil:
+		case !cluster && held == nil && len(moveOutcomes) == 0:
 			outcomes = append(outcomes, poolOutcome(&pool, false, "was neither paused nor halted"))
 		}
 		if held != nil {
 			outcomes = append(outcomes, r.holdOutcome(&pool, held, confirm))
 		}
+		outcomes = append(outcomes, moveOutcomes...)
 	}
 	return outcomes, nil
 }

@@ -65,6 +65,9 @@ func (o overview) print(out io.Writer) {
 	if o.Paused {
 		fmt.Fprint(out, "The cluster is paused; run: nodetend resume --all\n\n")
 	}
+	for _, problem := range o.Problems {
+		fmt.Fprintf(out, "! %s\n\n", printable.Line(problem))
+	}
 	for i, pool := range o.Pools {
 		if i > 0 {
 			fmt.Fprintln(out)
