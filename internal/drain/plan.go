@@ -20,6 +20,8 @@ import (
 const DefaultDeadline = time.Hour
 
 const (
+	// blipPatience is how long a node is not Ready before it counts as down. Its pods outlive a kubelet's restart.
+	blipPatience = time.Minute
 	// A pod on a node that is not Ready may never be confirmed as stopped, so it is awaited for this
 	// long only. A kubelet that reports Ready=False may still be able to stop it cleanly.
 	unreachablePatience = time.Second
@@ -41,6 +43,8 @@ type Outlook struct {
 	Evict []*corev1.Pod
 	// Force means that the pods are to be deleted, past their budgets.
 	Force bool
+	// Unreachable means that no kubelet will stop the pods, so that their grace periods are of no use.
+	Unreachable bool
 	// Left holds the pods that the drain neither removes nor waits for.
 	Left []Left
 	// Blockers covers every pod, also those whose turn has not come.
@@ -93,6 +97,10 @@ func PlanPods(node *corev1.Node, pods []*corev1.Pod, budgets BudgetsIn, policy v
 	p := planner{policy: policy, ready: Readiness(node), now: now, budgets: newLedger(budgets)}
 	p.Charged = p.budgets.charged
 	record, draining := Read(node)
+	if p.ready != corev1.ConditionTrue && record.Owner != Deletion && !p.passed(readyCondition(node).LastTransitionTime.Add(blipPatience)) {
+		p.ready = corev1.ConditionTrue
+	}
+	p.Unreachable = p.ready == corev1.ConditionUnknown
 	// Where the node is down the work is lost already, and a Machine's deletion is the decision to lose it.
 	if p.irreplaceable = v1alpha1.PodEvict; p.ready == corev1.ConditionTrue && record.Owner != Deletion {
 		p.irreplaceable = v1alpha1.PodWait
@@ -125,13 +133,15 @@ func PlanPods(node *corev1.Node, pods []*corev1.Pod, budgets BudgetsIn, policy v
 
 // Readiness is the status of the node's Ready condition. A node that has never reported counts as
 // Ready, so that its pods get their full grace.
-func Readiness(node *corev1.Node) corev1.ConditionStatus {
+func Readiness(node *corev1.Node) corev1.ConditionStatus { return readyCondition(node).Status }
+
+func readyCondition(node *corev1.Node) corev1.NodeCondition {
 	for _, c := range node.Status.Conditions {
 		if c.Type == corev1.NodeReady {
-			return c.Status
+			return c
 		}
 	}
-	return corev1.ConditionTrue
+	return corev1.NodeCondition{Status: corev1.ConditionTrue}
 }
 
 // tier is the pod's turn. Critical pods go last, since the others may need them in order to stop.

@@ -47,7 +47,9 @@ func TestWhatAPlanDoesWithOnePod(t *testing.T) {
 		policy v1alpha1.DrainPolicy
 		ready  corev1.ConditionStatus
 		owner  Owner
-		want   string
+		// down is for how long the node has not been Ready. Zero leaves the condition without a time.
+		down time.Duration
+		want string
 	}{
 		"emptyDir":                      {edit: draintest.EmptyDir, want: "evict"},
 		"emptyDir, wait":                {edit: draintest.EmptyDir, policy: v1alpha1.DrainPolicy{EmptyDir: v1alpha1.PodWait}, want: "Policy: it has emptyDir data"},
@@ -57,6 +59,11 @@ func TestWhatAPlanDoesWithOnePod(t *testing.T) {
 		"no controller, finished":       {edit: ended(bare), want: "evict"},
 		"no controller, not Ready":      {edit: bare, ready: corev1.ConditionFalse, want: "evict"},
 		"no controller, unreachable":    {edit: bare, ready: corev1.ConditionUnknown, want: "evict"},
+		"no controller, a blip":         {edit: bare, ready: corev1.ConditionFalse, down: 2 * time.Second, want: "Policy"},
+		"no controller, after a minute": {edit: bare, ready: corev1.ConditionFalse, down: time.Minute, want: "evict"},
+		"no controller, blip, deletion": {edit: bare, ready: corev1.ConditionFalse, down: time.Second, owner: Deletion, want: "evict"},
+		"Job, briefly unreachable":      {edit: sparedJob, ready: corev1.ConditionUnknown, down: 2 * time.Second, want: "Policy"},
+		"long grace, a blip":            {edit: evicted(time.Minute, 3600), ready: corev1.ConditionFalse, down: 2 * time.Second, want: "GracePeriod"},
 		"no controller, deletion":       {edit: bare, owner: Deletion, want: "evict"},
 		"no controller, deletion, wait": {edit: bare, owner: Deletion, policy: v1alpha1.DrainPolicy{Unmanaged: v1alpha1.PodWait}, want: "Policy"},
 		"no controller, forced":         {edit: bare, policy: v1alpha1.DrainPolicy{Deadline: "1m", OnDeadline: v1alpha1.DeadlineForce}, want: "evict"},
@@ -92,6 +99,9 @@ func TestWhatAPlanDoesWithOnePod(t *testing.T) {
 			if c.ready != "" {
 				node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: c.ready}}
 			}
+			if c.down > 0 {
+				node.Status.Conditions[0].LastTransitionTime.Time = now.Add(-c.down)
+			}
 			Begin(node, cmp.Or(c.owner, Rollout), now.Add(-10*time.Minute))
 			pod := corev1.Pod{Spec: corev1.PodSpec{NodeName: "n"}}
 			pod.OwnerReferences = []metav1.OwnerReference{{Kind: "ReplicaSet", Controller: ptr.To(true)}}
@@ -120,6 +130,15 @@ func verdict(outlook Outlook) string {
 		return string(outlook.Blockers[0].Cause) + ": " + outlook.Blockers[0].Why
 	default:
 		return "await"
+	}
+}
+
+func TestKubeletsBlipCutsNoGracePeriodAndIsLookedAtAgain(t *testing.T) {
+	now, node := time.Now(), &corev1.Node{}
+	node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionUnknown, LastTransitionTime: metav1.NewTime(now)}}
+	early := Plan(node, nil, nil, v1alpha1.DrainPolicy{}, now)
+	if early.Unreachable || !early.Changes.Equal(now.Add(blipPatience)) || !Plan(node, nil, nil, v1alpha1.DrainPolicy{}, early.Changes).Unreachable {
+		t.Errorf("at first the outlook is %+v", early)
 	}
 }
 

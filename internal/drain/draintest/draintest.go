@@ -4,6 +4,7 @@ package draintest
 import (
 	"context"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -52,9 +53,15 @@ func (s Site) ReadNode() *corev1.Node {
 // SetReady sets the node's Ready condition, as its kubelet or the node controller would.
 func (s Site) SetReady(status corev1.ConditionStatus) {
 	s.T.Helper()
+	s.SetReadySince(status, time.Now())
+}
+
+// SetReadySince is SetReady for a change at another time.
+func (s Site) SetReadySince(status corev1.ConditionStatus, since time.Time) {
+	s.T.Helper()
 	node := s.ReadNode()
 	before := node.DeepCopy()
-	node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: status, LastTransitionTime: metav1.Now()}}
+	node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: status, LastTransitionTime: metav1.NewTime(since)}}
 	s.must(s.Client.Status().Patch(s.T.Context(), node, client.MergeFrom(before)))
 }
 

@@ -313,7 +313,7 @@ func TestCriticalPodsGoLast(t *testing.T) {
 func TestPodsOnAnUnreachableNodeAreNotAwaitedForEver(t *testing.T) {
 	r := newRig(t)
 	pod := r.Pod("p", draintest.EmptyDir)
-	r.SetReady(corev1.ConditionUnknown)
+	r.SetReadySince(corev1.ConditionUnknown, time.Now().Add(-time.Hour))
 	r.until("drained")
 	r.must(r.Client.Get(t.Context(), client.ObjectKeyFromObject(pod), pod))
 	if grace := ptr.Deref(pod.DeletionGracePeriodSeconds, -1); grace != 1 {

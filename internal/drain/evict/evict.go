@@ -91,7 +91,7 @@ func (e *Engine) evict(node *corev1.Node, outlook drain.Outlook, watch *nodeWatc
 			refusals = append(refusals, drain.Blocker{Pod: pod.Namespace + "/" + pod.Name, Cause: drain.CauseRefused, Why: unanswered})
 		}
 	}
-	how := removal{node: node.Name, force: outlook.Force, unreachable: drain.Readiness(node) == corev1.ConditionUnknown}
+	how := removal{node: node.Name, force: outlook.Force, unreachable: outlook.Unreachable}
 	for _, pods := range lanes {
 		go e.runLane(watch, how, pods)
 	}
