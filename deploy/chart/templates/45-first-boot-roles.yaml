@@ -35,10 +35,10 @@ rules:
   # A token ends when its host is a node.
   - apiGroups: [""]
     resources: [nodes]
-    verbs: [list]
+    verbs: [list, watch]
   - apiGroups: [machine.openshift.io]
     resources: [machines]
-    verbs: [get]
+    verbs: [get, list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

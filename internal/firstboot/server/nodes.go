@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,6 +21,8 @@ import (
 type node struct {
 	name    string
 	created time.Time
+	// version is its resource version.
+	version uint64
 	// heard is when its kubelet last wrote its status.
 	heard time.Time
 	ready bool
@@ -35,6 +38,7 @@ func summarise(object *corev1.Node) node {
 		name: object.Name, created: object.CreationTimestamp.Time, machine: object.Annotations[machinestate.NodeMachineKey],
 		ips: cloud.NodeIPs(object), providerIDs: cloud.Claims(object),
 	}
+	n.version = versionOf(object.ResourceVersion)
 	for _, c := range object.Status.Conditions {
 		if c.Type == corev1.NodeReady {
 			n.heard, n.ready = c.LastHeartbeatTime.Time, c.Status == corev1.ConditionTrue
@@ -53,6 +57,12 @@ func summarise(object *corev1.Node) node {
 	return n
 }
 
+// versionOf is zero for a resource version that is no number.
+func versionOf(text string) uint64 {
+	version, _ := strconv.ParseUint(text, 10, 64)
+	return version
+}
+
 // forwards reports whether a request from that address may be one that the node passed on, as kube-proxy does.
 func (n node) forwards(from netip.Addr) bool {
 	return n.ready && (slices.Contains(n.ips, from.String()) || slices.ContainsFunc(n.networks, func(p netip.Prefix) bool { return p.Contains(from) }))
@@ -66,31 +76,32 @@ type nodeLister struct {
 
 	lock sync.Mutex
 	// latest is the number of the list that nodes is from.
-	latest int64
-	nodes  []node
+	latest  int64
+	nodes   []node
+	version uint64
 }
 
-// list returns what a list that began after the call found. The caller must not change it.
-func (l *nodeLister) list(ctx context.Context) ([]node, error) {
+// list returns what a list that began after the call found, and its resource version. The caller must not change it.
+func (l *nodeLister) list(ctx context.Context) ([]node, uint64, error) {
 	tooEarly := l.begun.Load()
 	l.lock.Lock()
 	defer l.lock.Unlock()
 	if l.latest > tooEarly {
-		return l.nodes, nil
+		return l.nodes, l.version, nil
 	}
 	number := l.begun.Add(1)
 	var nodes []node
 	for next := ""; ; {
 		var page corev1.NodeList
 		if err := l.api.List(ctx, &page, client.Limit(500), client.Continue(next)); err != nil {
-			return nil, fmt.Errorf("list the nodes: %w", err)
+			return nil, 0, fmt.Errorf("list the nodes: %w", err)
 		}
 		for i := range page.Items {
 			nodes = append(nodes, summarise(&page.Items[i]))
 		}
 		if next = page.Continue; next == "" {
-			l.latest, l.nodes = number, nodes
-			return nodes, nil
+			l.latest, l.nodes, l.version = number, nodes, versionOf(page.ResourceVersion)
+			return nodes, l.version, nil
 		}
 	}
 }

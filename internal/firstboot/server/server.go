@@ -73,6 +73,10 @@ func Run(ctx context.Context, cluster *rest.Config, listener net.Listener, optio
 		return err
 	}
 	s.ledger = &ledger{api: keeper.api, nodes: nodeLister{api: keeper.api}}
+	witness, err := newWitness(s, cluster)
+	if err != nil {
+		return err
+	}
 	web := s.webServer()
 	var files *certwatcher.CertWatcher
 	if s.CertFile != "" {
@@ -93,6 +97,7 @@ func Run(ctx context.Context, cluster *rest.Config, listener net.Listener, optio
 	}
 	group.Go(func() error { return keeper.informers.Start(ctx) })
 	group.Go(func() error { return keeper.run(ctx) })
+	group.Go(func() error { return witness.run(ctx) })
 	group.Go(func() error { return serve(ctx, web, netutil.LimitListener(listener, s.limits.connections)) })
 	s.Log.Info("serving", "address", listener.Addr().String(), "url", s.URL, "anonymous", s.Anonymous)
 	return group.Wait()

@@ -37,7 +37,7 @@ func (l *ledger) check(r request, now time.Time, spend bool) *refusal {
 	ctx, cancel := context.WithTimeout(r.Context(), checkTimeout)
 	defer cancel()
 	if machine, ok := r.claims.ForMachine(); ok {
-		return l.checkMachine(ctx, machine, r.claims)
+		return l.checkMachine(ctx, machine, r.claims, now)
 	}
 	if r.claims.Once != "" {
 		return l.checkOnce(ctx, r, now, spend)
@@ -54,7 +54,7 @@ func ended(format string, args ...any) *refusal {
 	return refuse(http.StatusUnauthorized, "the token has ended: "+format, args...)
 }
 
-func (l *ledger) checkMachine(ctx context.Context, owner firstboot.Machine, claims firstboot.Claims) *refusal {
+func (l *ledger) checkMachine(ctx context.Context, owner firstboot.Machine, claims firstboot.Claims, now time.Time) *refusal {
 	key, machine := client.ObjectKey{Namespace: owner.Namespace, Name: owner.Name}, &machinev1.Machine{}
 	err := l.api.Get(ctx, key, machine)
 	switch {
@@ -68,13 +68,23 @@ func (l *ledger) checkMachine(ctx context.Context, owner firstboot.Machine, clai
 		return ended("its Machine %s has the Node %s", key, machine.Status.NodeRef.Name)
 	}
 	// The nodeRef follows the Node only when the controller gets to it, and pods do not wait for that.
-	nodes, err := l.nodes.list(ctx)
+	nodes, _, err := l.nodes.list(ctx)
 	if err != nil {
 		return unchecked(err)
+	}
+	uses, err := trust.ReadUses(ctx, l.api)
+	if err != nil {
+		return unchecked(err)
+	}
+	if by := uses[string(machine.UID)].EndedBy; by != "" {
+		return ended("its Machine %s has the Node %s, or had it", key, by)
 	}
 	var refused *refusal
 	for _, n := range nodes {
 		if is, maybe := n.isHostOf(machine); is {
+			if err := l.end(ctx, trust.Uses{string(machine.UID): machineEnd(n, now)}, now); err != nil {
+				return unchecked(err)
+			}
 			return ended("its Machine %s has the Node %s", key, n.name)
 		} else if maybe {
 			refused = refuse(http.StatusServiceUnavailable,
@@ -82,6 +92,22 @@ func (l *ledger) checkMachine(ctx context.Context, owner firstboot.Machine, clai
 		}
 	}
 	return refused
+}
+
+// machineEnd outlasts every token that the Machine has been given.
+func machineEnd(by node, now time.Time) trust.Use {
+	at := now.UTC().Truncate(time.Second)
+	return trust.Use{At: at, Expires: at.Add(firstboot.DefaultLifetime), EndedBy: by.name}
+}
+
+// end comes before anyone is told that a token has ended, so that no server takes that back.
+func (l *ledger) end(ctx context.Context, ends trust.Uses, now time.Time) error {
+	if len(ends) == 0 {
+		return nil
+	}
+	l.recording.Lock()
+	defer l.recording.Unlock()
+	return trust.RecordEnds(ctx, l.api, ends, now)
 }
 
 // isHostOf says whether the node is the Machine's and, if not for certain, whether it still may be.
@@ -112,11 +138,12 @@ func (l *ledger) checkOnce(ctx context.Context, r request, now time.Time, spend 
 	if !used && !spend {
 		return nil
 	}
-	nodes, err := l.nodes.list(ctx)
+	nodes, version, err := l.nodes.list(ctx)
 	if err != nil {
 		return unchecked(err)
 	}
 	use := newUse(r, now, nodes)
+	use.Listed = version
 	if !used {
 		l.recording.Lock()
 		uses, err = trust.RecordUse(ctx, l.api, r.claims.Once, use)
@@ -125,7 +152,15 @@ func (l *ledger) checkOnce(ctx context.Context, r request, now time.Time, spend 
 			return unchecked(err)
 		}
 	}
-	if why := whySpent(uses, r.claims.Once, use, nodes); why != "" {
+	first := uses[r.claims.Once]
+	if first.EndedBy == "" {
+		if first.EndedBy = endedBy(first, uses, nodes); first.EndedBy != "" {
+			if err := l.end(ctx, trust.Uses{r.claims.Once: first}, now); err != nil {
+				return unchecked(err)
+			}
+		}
+	}
+	if why := whySpent(first, use); why != "" {
 		return ended("it is for one host, %s; make another with 'nodetend token', or one for many hosts with --reusable", why)
 	}
 	return nil
@@ -150,12 +185,21 @@ func newUse(r request, now time.Time, nodes []node) trust.Use {
 }
 
 // whySpent is empty for the first use, and for what can only be that host trying again before it is a node.
-func whySpent(uses trust.Uses, id string, again trust.Use, nodes []node) string {
-	first := uses[id]
+func whySpent(first, again trust.Use) string {
 	when := "and was used at " + first.At.Format(time.RFC3339)
-	if again.At.Sub(first.At) >= firstboot.RetryWithin {
+	switch {
+	case first.EndedBy != "":
+		return when + ", and the Node " + first.EndedBy + " has registered since"
+	case again.At.Sub(first.At) >= firstboot.RetryWithin:
 		return when
+	case again.From != first.From:
+		return when + " from another address"
 	}
+	return ""
+}
+
+// endedBy names a Node that may be the host of a token's first use, if there is one.
+func endedBy(first trust.Use, uses trust.Uses, nodes []node) string {
 	others := map[string]bool{}
 	for _, use := range uses {
 		others[use.From] = true
@@ -166,11 +210,8 @@ func whySpent(uses trust.Uses, id string, again trust.Use, nodes []node) string 
 		same := slices.Contains(n.ips, first.From) && (newer || n.heard.After(first.At))
 		// Behind NAT the host's address is not its Node's, so any new Node counts that is not known to be another's.
 		if same || newer && !slices.ContainsFunc(n.ips, func(ip string) bool { return others[ip] }) {
-			return when + ", and the Node " + n.name + " has registered since"
+			return n.name
 		}
-	}
-	if again.From != first.From {
-		return when + " from another address"
 	}
 	return ""
 }

@@ -221,6 +221,30 @@ func TestAHandMadeTokenYieldsSecretsToOneHostOnce(t *testing.T) {
 	})
 }
 
+func TestAnEndedTokenStaysEndedWhenItsNodeIsDeleted(t *testing.T) {
+	a, b := twoServers(t)
+	for name, token := range map[string]func(*testing.T) string{
+		"made by hand": func(*testing.T) string { return a.onceToken() },
+		"a Machine's":  func(t *testing.T) string { newMachine(t); return a.machineToken(t) },
+	} {
+		for _, asked := range []bool{true, false} {
+			t.Run(fmt.Sprint(name, ", asked meanwhile: ", asked), func(t *testing.T) {
+				token := token(t)
+				must(t, a.expect(a.request(workerConfig, token), 200, "hush"))
+				node := register(t, "n", "", "10.0.0.1", "True")
+				if asked {
+					must(t, a.expect(a.request(workerConfig, token), 401, "has ended"))
+				}
+				must(t, cluster.Client.Delete(t.Context(), node))
+				if !asked {
+					a.await(t, workerConfig, token, 401, "has ended")
+				}
+				must(t, b.expect(b.request(workerConfig, token), 401, "the Node n"))
+			})
+		}
+	}
+}
+
 func TestAnUndecodablePoolIsNamedAndHostsStillJoin(t *testing.T) {
 	offerConfig(t, "data:,x")
 	const worker = "{apiVersion: machineconfiguration.openshift.io/v1, kind: MachineConfigPool, metadata: {name: worker}, spec: {maxUnavailable: %d}}"

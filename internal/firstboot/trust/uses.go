@@ -22,9 +22,13 @@ type Use struct {
 	// They tell which Nodes came later, with no need for the server's clock to agree with the API server's.
 	Newest    time.Time `json:"newest,omitzero"`
 	Newcomers []string  `json:"newcomers,omitempty"`
+	// Listed is the resource version at which the Nodes were read. What happened to one before that is no news.
+	Listed uint64 `json:"listed,omitempty"`
+	// EndedBy names the Node whose registration ended the token, which stays ended when that Node is deleted.
+	EndedBy string `json:"endedBy,omitempty"`
 }
 
-// Uses are by token ID.
+// Uses are by token ID. A Machine is among them, by its UID, only if its tokens ended before it had a nodeRef.
 type Uses map[string]Use
 
 // ReadUses returns the recorded uses.
@@ -53,11 +57,33 @@ func RecordUse(ctx context.Context, c client.Client, id string, use Use) (uses U
 		if _, taken := uses[id]; taken {
 			return nil
 		}
-		// A server whose clock is behind still takes a token that has expired here.
-		maps.DeleteFunc(uses, func(_ string, old Use) bool { return use.At.Sub(old.Expires) > time.Hour })
+		uses.dropExpired(use.At)
 		uses[id] = use
 		data[usesKey], err = json.Marshal(uses)
 		return err
 	})
 	return uses, err
+}
+
+// RecordEnds stores uses that have ended, in place of those that have not.
+func RecordEnds(ctx context.Context, c client.Client, ends Uses, now time.Time) error {
+	return update(ctx, c, func(data map[string][]byte) error {
+		uses, err := decodeUses(data)
+		if err != nil {
+			return err
+		}
+		uses.dropExpired(now)
+		for id, end := range ends {
+			if uses[id].EndedBy == "" {
+				uses[id] = end
+			}
+		}
+		data[usesKey], err = json.Marshal(uses)
+		return err
+	})
+}
+
+// dropExpired leaves an hour for a server whose clock is behind, and so still takes a token that has expired here.
+func (uses Uses) dropExpired(now time.Time) {
+	maps.DeleteFunc(uses, func(_ string, old Use) bool { return now.Sub(old.Expires) > time.Hour })
 }
