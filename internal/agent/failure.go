@@ -3,6 +3,7 @@ package agent
 import (
 	"errors"
 	"syscall"
+	"time"
 
 	"github.com/nodetend/nodetend/internal/host"
 	"github.com/nodetend/nodetend/internal/protocol"
@@ -60,6 +61,19 @@ func (s *step) hasRejected() bool {
 	return s.state.Current != "" && s.said.Order.Rejected == s.state.Current
 }
 
+// noteParting keeps a trial's failure for the pool in which it began, if the node has left that pool.
+// Its other nodes would else take the config next.
+func (s *step) noteParting(t *trial, f *host.Failure) {
+	const toldFor = 30 * time.Second
+	if f != nil && f.Config == t.Config && f.Attempt == t.Attempt && t.Pool != s.said.Pool {
+		s.notes.Parting = protocol.Parting{Failure: reported(f), Until: s.Clock.Now().Add(toldFor).UTC()}
+	}
+}
+
+func reported(f *host.Failure) protocol.Failure {
+	return protocol.Failure{Config: f.Config, Attempt: f.Attempt, Kind: f.Kind, Message: protocol.Clip(f.Message, messageLimit)}
+}
+
 // settleFailure drops the record of a failure once the controller has seen it, and holds it against the config no more.
 func (s *step) settleFailure() error {
 	f, order := s.failure(), s.said.Order
@@ -72,7 +86,7 @@ func (s *step) settleFailure() error {
 	}
 	// A config that was left in place has yet to pass its gates.
 	if f.Kind == protocol.GateFailed && f.Config == s.state.Current && f.Config == s.said.Desired {
-		s.notes.Trial = &trial{Config: f.Config, Previous: f.Config, Attempt: order.Attempt}
+		s.notes.Trial = &trial{Config: f.Config, Previous: f.Config, Attempt: order.Attempt, Pool: s.said.Pool, Gates: s.notes.Policy.Gates}
 		if err := s.saveNotes(); err != nil {
 			return err
 		}

@@ -27,6 +27,8 @@ type notes struct {
 	Policy     v1alpha1.PoolPolicySpec               `json:"policy,omitzero"`
 	Disruption operatorv1.NodeDisruptionPolicyConfig `json:"disruption,omitzero"`
 	Trial      *trial                                `json:"trial,omitempty"`
+	// Parting is the latest failure of an update whose pool the node had left by then.
+	Parting protocol.Parting `json:"parting,omitzero"`
 	// StateLost is set from finding that the node has had a config of which the host knows nothing, until the next update.
 	StateLost bool `json:"stateLost,omitempty"`
 	// Reinstalled is set in its place where the host shows no sign of ever having had that config.
@@ -45,6 +47,10 @@ type trial struct {
 	// Previous is the config that the node goes on reporting meanwhile.
 	Previous string `json:"previous,omitempty"`
 	Attempt  string `json:"attempt,omitempty"`
+	// Pool is the pool in which it began, and Gates are that pool's, as last known. They hold wherever the node is meanwhile:
+	// a Node that registers again may have lost the labels that put it there.
+	Pool  string         `json:"pool,omitempty"`
+	Gates v1alpha1.Gates `json:"gates,omitzero"`
 	// Allow is what was granted. It holds for finishing or undoing the work, with or without API contact.
 	Allow change.Disruption `json:"allow"`
 	Need  change.Disruption `json:"need"`
@@ -84,6 +90,9 @@ func (s *step) readNotes() error {
 	if s.notes.Version > notesVersion {
 		return fmt.Errorf("the agent's notes in the host's state have format %d, and this agent knows %d; upgrade it", s.notes.Version, notesVersion)
 	}
+	if t := s.notes.Trial; t != nil && t.Pool == "" {
+		t.Gates = s.notes.Policy.Gates // The first release noted no pool.
+	}
 	return nil
 }
 
@@ -109,8 +118,15 @@ func (s *step) saveNotes() error {
 func (s *step) followPolicy(ctx context.Context) error {
 	known := len(s.state.Cluster) > 0
 	var saveErr, unreadable error
+	if s.node != nil && s.notes.Trial != nil {
+		if s.followGates(s.notes.Trial) != nil {
+			s.node = nil // A mirror has broken since look, and wakes the agent for it.
+			return nil
+		}
+		saveErr = s.saveNotes()
+	}
 	if s.node != nil && s.said.Pool != "" {
-		policy, policyErr := s.poolPolicy()
+		policy, policyErr := s.poolPolicy(s.said.Pool)
 		configuration, err := s.disruption.Get(protocol.MachineConfigurationName)
 		if policyErr != nil || err != nil {
 			s.node = nil // A mirror has broken since look, and wakes the agent for it.
@@ -141,9 +157,21 @@ func (s *step) followPolicy(ctx context.Context) error {
 	return cmp.Or(unreadable, err)
 }
 
-// poolPolicy is the policy that governs the node's pool, which is an empty one if none does.
-func (s *step) poolPolicy() (*v1alpha1.PoolPolicy, error) {
-	for _, name := range membership.PolicyNames(s.said.Pool) {
+// followGates brings a trial's gates up to date with the policy of the pool in which it began.
+func (s *step) followGates(t *trial) error {
+	if t.Pool = cmp.Or(t.Pool, s.said.Pool); t.Pool == "" {
+		return nil
+	}
+	policy, err := s.poolPolicy(t.Pool)
+	if err == nil && protocol.Undecodable(policy) == "" {
+		t.Gates = policy.Spec.Gates
+	}
+	return err
+}
+
+// poolPolicy is the policy that governs a pool, which is an empty one if none does.
+func (s *step) poolPolicy(pool string) (*v1alpha1.PoolPolicy, error) {
+	for _, name := range membership.PolicyNames(pool) {
 		if policy, err := s.policies.Get(name); policy != nil || err != nil {
 			return policy, err
 		}

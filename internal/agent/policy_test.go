@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/nodetend/nodetend/api/v1alpha1"
 	"github.com/nodetend/nodetend/internal/protocol"
 )
@@ -53,4 +55,25 @@ func TestStoredZeroesAndUndecodablePoliciesDropNoSafeguard(t *testing.T) {
 	}
 	r.storePolicy(r.name, "{keepConfigs: 5}")
 	r.awaitDone(held)
+}
+
+func TestUpdateKeepsTheGatesOfThePoolThatItBeganIn(t *testing.T) {
+	r := newRig(t)
+	policy := &v1alpha1.PoolPolicy{ObjectMeta: metav1.ObjectMeta{Name: r.name}}
+	policy.Spec.Gates.Commands = healthy
+	must(t, cluster.Client.Create(t.Context(), policy))
+	r.await("the policy", func(protocol.Node) bool { return r.notes().Policy.Gates.Any() })
+	r.touch("sick")
+	next := r.target("next", "/etc/motd")
+	r.awaitWaiting(`command gate "healthy"`)
+
+	// A control-plane Node that has lost its role is a worker until its agent has reported, and then in no pool.
+	for _, pool := range []string{"another", ""} {
+		r.annotate(protocol.PoolKey, pool, protocol.DesiredConfigKey, "", protocol.OrderKey, "", protocol.ReportKey, "")
+		r.boot()
+		r.awaitWaiting("the update began in pool " + r.name)
+	}
+	policy.Spec.Gates.Commands = nil
+	must(t, cluster.Client.Update(t.Context(), policy))
+	r.awaitDone(next)
 }

@@ -34,7 +34,10 @@ func (s *step) status(stepErr error) status {
 		Attempt: s.said.Order.Attempt, Request: s.request, Verifying: s.verifying, Waiting: protocol.Steady(s.waiting, messageLimit), Drift: sumUpDrift(drifted),
 	}}
 	if now.report.Soak = s.soakAccount(); s.verifying {
-		now.report.Trial = s.trialID()
+		now.report.Trial, now.report.TrialPool = s.trialID(), s.notes.Trial.Pool
+	}
+	if s.notes.Parting.Until.After(s.Clock.Now()) {
+		now.report.Parting = s.notes.Parting
 	}
 	if now.report.Installation = s.said.Report.Installation; s.state.Current != "" {
 		now.report.Installation = s.installation()
@@ -47,7 +50,7 @@ func (s *step) status(stepErr error) status {
 	}
 	failure := s.failure()
 	if failure != nil {
-		now.report.Failure = protocol.Failure{Config: failure.Config, Attempt: failure.Attempt, Kind: failure.Kind, Message: protocol.Clip(failure.Message, messageLimit)}
+		now.report.Failure = reported(failure)
 	}
 	if stepErr != nil {
 		now.report.Waiting = protocol.Steady(stepErr.Error(), messageLimit)
@@ -72,7 +75,7 @@ func (s *step) status(stepErr error) status {
 // report publishes the step's outcome, where it differs from what was said before.
 func (s *step) report(ctx context.Context, stepErr error) error {
 	// A Node that no pool has ever had may be another operator's, with annotations of the same names.
-	if s.node == nil || (s.said.Pool == "" && !s.said.Reported) {
+	if s.node == nil || (s.said.Pool == "" && !s.said.Reported && s.notes.Trial == nil) {
 		return nil
 	}
 	now := s.status(stepErr)

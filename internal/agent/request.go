@@ -82,6 +82,7 @@ func (s *step) begin(ctx context.Context, t trial) error {
 	s.began = t.Config
 	unhealthy, _ := protocol.Health(s.node)
 	t.Previous, t.Attempt, t.Allow, t.Ailment = s.current(), s.said.Order.Attempt, s.said.Granted(), unhealthy
+	t.Pool, t.Gates = s.said.Pool, s.notes.Policy.Gates
 	if earlier := s.notes.Trial; earlier != nil {
 		// Its disturbance has yet to be vouched for, and may have to be undone.
 		t.Need, t.Allow = max(t.Need, earlier.Need), max(t.Allow, earlier.Allow)

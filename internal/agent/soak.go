@@ -50,7 +50,7 @@ func (s *step) probeSoak(ctx context.Context) (busy bool, err error) {
 // a host's start after someone has rebooted it, and the node's being Ready.
 func (s *step) probe(ctx context.Context, boot string) error {
 	passedIn := s.soak.Boot
-	err := s.checkHost(ctx)
+	err := s.checkHost(ctx, s.notes.Policy.Gates)
 	switch unhealthy, _ := protocol.Health(s.node); {
 	case err != nil && passedIn != "" && passedIn != boot:
 		return soak.Inconclusive{Err: err}

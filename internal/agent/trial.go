@@ -9,6 +9,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/nodetend/nodetend/api/v1alpha1"
 	"github.com/nodetend/nodetend/internal/agent/gates"
 	"github.com/nodetend/nodetend/internal/change"
 	"github.com/nodetend/nodetend/internal/host"
@@ -46,6 +47,7 @@ func (s *step) judgeTrial(ctx context.Context) (busy bool, err error) {
 		// It was to follow another that is still provisional, and it never began.
 		t.Config, t.Attempt = s.state.Provisional.Config, s.state.Provisional.Attempt
 	case t.Config != s.state.Current:
+		s.noteParting(t, s.failure())
 		return true, s.endTrial() // It never began, or it has been undone.
 	}
 	if s.gatesBegan.IsZero() {
@@ -59,7 +61,9 @@ func (s *step) judgeTrial(ctx context.Context) (busy bool, err error) {
 		return true, s.confirm(ctx, t)
 	}
 
-	retargeted := s.node != nil && s.said.Desired != t.Config && s.said.Desired != ""
+	// Another pool's config waits for the verdict, or it would take the node past these gates.
+	left := s.node != nil && t.Pool != s.said.Pool
+	retargeted := s.node != nil && s.said.Desired != t.Config && s.said.Desired != "" && (!left || s.timedOut(t) && s.state.Provisional == nil)
 	if retargeted && s.said.Desired == s.state.Confirmed && s.state.Provisional != nil {
 		return true, s.revert(ctx, s.newFailure(protocol.GateFailed, t.Config, fmt.Errorf("called back while it waited for: %w", failing)))
 	}
@@ -72,9 +76,17 @@ func (s *step) judgeTrial(ctx context.Context) (busy bool, err error) {
 	// Where the grant has been wiped from the Node, the node takes its place in the budgets again.
 	s.ask(t.Need, "an update that is under way")
 	s.working, s.verifying, s.waiting = true, true, failing.Error()
+	if left {
+		s.waiting += "; the update began in pool " + t.Pool + ", and keeps its gates"
+	}
 	s.wakeIn(gatesEvery)
 	// A new config may be the cure, and need not wait for this one's verdict.
 	return !retargeted, nil
+}
+
+func (s *step) timedOut(t *trial) bool {
+	policy := v1alpha1.PoolPolicySpec{Gates: t.Gates}
+	return !s.Clock.Now().Before(s.gatesBegan.Add(policy.GateTimeout()))
 }
 
 // failIfOverdue gives an update up once its time is over. A restart or a reboot that changed no config cannot be
@@ -82,7 +94,7 @@ func (s *step) judgeTrial(ctx context.Context) (busy bool, err error) {
 func (s *step) failIfOverdue(ctx context.Context, t *trial, failing error) (bool, error) {
 	now, provisional := s.Clock.Now(), s.state.Provisional
 	cutOff := errors.Is(failing, errNoContact)
-	overdue := !cutOff && !now.Before(s.gatesBegan.Add(s.notes.Policy.GateTimeout()))
+	overdue := !cutOff && s.timedOut(t)
 	if provisional != nil {
 		overdue = overdue || !now.Before(provisional.Deadline.Add(-aheadOfGuard))
 	}
@@ -90,7 +102,9 @@ func (s *step) failIfOverdue(ctx context.Context, t *trial, failing error) (bool
 	case !overdue || t.Config == t.Previous || t.Back:
 		return false, nil
 	case provisional == nil:
-		s.fail(protocol.GateFailed, t.Config, fmt.Errorf("%w; rollback is disabled, so the config stays in place", failing))
+		failure := s.newFailure(protocol.GateFailed, t.Config, fmt.Errorf("%w; rollback is disabled, so the config stays in place", failing))
+		s.record(failure)
+		s.noteParting(t, &failure)
 		return true, s.endTrial()
 	case cutOff:
 		return true, s.revert(ctx, s.newFailure(protocol.Unconfirmed, t.Config, fmt.Errorf("reverted at the deadline, since %w", failing)))
@@ -146,11 +160,11 @@ func (s *step) checkGates(ctx context.Context, t *trial) error {
 	if err := s.checkNode(ctx, t); err != nil || t.Back {
 		return err
 	}
-	if err := s.checkHost(ctx); err != nil {
+	if err := s.checkHost(ctx, t.Gates); err != nil {
 		return err
 	}
 	switch verdict := s.said.Order.Verdict; {
-	case len(s.notes.Policy.Gates.PromQL) == 0:
+	case len(t.Gates.PromQL) == 0:
 		return nil
 	case verdict.Attempt != s.said.Order.Attempt || verdict.Trial != s.trialID() || !s.said.Report.Verifying:
 		return errors.New("PromQL gates: the controller has given no verdict")
@@ -160,13 +174,13 @@ func (s *step) checkGates(ctx context.Context, t *trial) error {
 	return nil
 }
 
-// checkHost runs the policy's gates that are checked on the host.
-func (s *step) checkHost(ctx context.Context) error {
+// checkHost runs those of a policy's gates that are checked on the host.
+func (s *step) checkHost(ctx context.Context, all v1alpha1.Gates) error {
 	on := gates.Host{Root: s.Root}
 	if s.System != nil {
 		on.Units = s.System
 	}
-	return on.Check(ctx, s.notes.Policy.Gates)
+	return on.Check(ctx, all)
 }
 
 // checkNode proves that the host still reaches the API server, and that its kubelet does.

@@ -49,6 +49,8 @@ type Order struct {
 	DoneAt time.Time `json:"doneAt,omitzero"`
 	// Previous names the config that a canary returns to if it fails in its soak.
 	Previous string `json:"previous,omitempty"`
+	// Spoiled names the config that the node has, if its pool halted over it. It outlasts the halt, which a new target ends.
+	Spoiled string `json:"spoiled,omitempty"`
 	// Soaking is set while a canary's gates are to be probed.
 	Soaking bool `json:"soaking,omitempty"`
 	// Soak is the controller's account of the PromQL gates through the soak.
@@ -108,6 +110,10 @@ type Report struct {
 	Verifying bool `json:"verifying,omitempty"`
 	// Trial tells one time of verifying from another, which may be within the same attempt.
 	Trial string `json:"trial,omitempty"`
+	// TrialPool is the pool in which that update began, and whose gates it has to pass.
+	TrialPool string `json:"trialPool,omitempty"`
+	// Parting tells a pool that the node has left of an update that began there, and failed.
+	Parting Parting `json:"parting,omitzero"`
 	// Soak is the agent's account of the host's gates through a canary's soak.
 	Soak Soak `json:"soak,omitzero"`
 	// Waiting says what the agent waits for, other than a grant.
@@ -135,6 +141,12 @@ type Failure struct {
 	Attempt string      `json:"attempt"`
 	Kind    FailureKind `json:"kind"`
 	Message string      `json:"message"`
+}
+
+// Parting is a failure that no order will answer, since the node is no longer in the config's pool. So it lapses by itself.
+type Parting struct {
+	Failure Failure   `json:"failure"`
+	Until   time.Time `json:"until"`
 }
 
 // FailureKind is the stage at which a config failed. It is also the reason of the pool's Halted condition.

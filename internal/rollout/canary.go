@@ -3,6 +3,7 @@ package rollout
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/nodetend/nodetend/internal/protocol"
@@ -99,12 +100,24 @@ func (p *pool) wayBack(n *Node) string {
 	if !p.keepsRejected(n) || p.Policy.Rollback.Disabled || failure.Config != p.target || failure.Kind != protocol.GateFailed {
 		return ""
 	}
-	for _, config := range []string{n.Marks.Order.Previous, p.LastGood, p.Previous} {
+	before := n.Marks.Order.Previous
+	choices := []string{before, p.LastGood, p.Previous}
+	if p.foreign(before) {
+		choices = []string{p.LastGood, p.Previous, before} // It lacks the files of the pool that the node is in.
+	}
+	for _, config := range choices {
 		if config != "" && config != p.target && !p.Lost[config] {
 			return config
 		}
 	}
 	return ""
+}
+
+// foreign reports whether a config was rendered for another pool.
+func (p *pool) foreign(config string) bool {
+	rest, rendered := strings.CutPrefix(config, "rendered-")
+	end := strings.LastIndexByte(rest, '-')
+	return rendered && end > 0 && rest[:end] != p.Pool.Name
 }
 
 // keepsRejected reports whether a node still has the target that failed on it.
@@ -120,11 +133,18 @@ func (p *pool) briefCanaries() {
 		if p.keepsRejected(n) {
 			order.Rejected = p.target // It outlasts the attempts of the way back, which is how the agent knows them.
 		}
+		switch {
+		case n.Report.Failure.Config == n.Current, n.Current == p.target && p.halt.stands():
+			order.Spoiled = n.Current
+		case n.Current == p.target, n.Current != order.Spoiled:
+			order.Spoiled = ""
+		}
 		switch aimed := s.Marks.Desired == p.target; {
 		case !p.pace.canary && n.has(p.target):
 			order.Previous = ""
-		case p.pace.canary && aimed && n.Current != p.target && order.Previous == "":
-			// One that is set stays: a target that was replaced in mid-soak is nothing to return to.
+		case !p.pace.canary || !aimed || n.Current == p.target || n.Current == order.Spoiled:
+		case order.Previous == "", p.foreign(order.Previous) && !p.foreign(n.Current):
+			// One that is set stays, since a target that was replaced in mid-soak is unproven. It is still better than another pool's.
 			order.Previous = n.Current
 		}
 		order.Soaking = p.pace.canary && canary.Soak.Or(0) > 0 && n.Current == p.target && s.Marks.Desired == p.target &&

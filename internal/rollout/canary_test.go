@@ -104,3 +104,41 @@ func TestOnlyTheFirstNodesOfATargetWaitForItsRules(t *testing.T) {
 		t.Errorf("the orders are %+v and %+v", first, second)
 	}
 }
+
+func TestFailedCanaryGoesBackToAConfigOfItsOwnPool(t *testing.T) {
+	const theirs, first, second = "rendered-p-q-1", "rendered-p-1", "rendered-p-2"
+	for name, c := range map[string]struct {
+		members int
+		// replaced gives the pool a second target in the soak of the first, and spoiled fails the first while it cannot go back.
+		replaced, spoiled bool
+		want              string
+	}{
+		"the one that it had before": {replaced: true, want: first},
+		"the pool's last good one":   {members: 1, want: "old"},
+		"its own pool has none":      {want: theirs},
+		"its own pool's has failed":  {replaced: true, spoiled: true, want: theirs},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t).addPool("p", c.members, 2, paced(v1alpha1.RolloutPolicy{Canary: &v1alpha1.Canary{Nodes: 2, Soak: "1h"}}))
+			w.target("p", first)
+			w.settle()
+			h := w.addNode("p", "mover", theirs)
+			w.settle()
+			if c.spoiled {
+				w.Policies[0].Spec.Rollback.Disabled = true
+				w.failInSoak("mover")
+				w.settle()
+			}
+			if c.replaced {
+				w.target("p", second)
+				w.settle()
+				w.Policies[0].Spec.Rollback.Disabled = false
+			}
+			w.failInSoak("mover")
+			w.settle()
+			if h.current != c.want {
+				t.Errorf("it went through %v, want %s at the end", h.applied, c.want)
+			}
+		})
+	}
+}

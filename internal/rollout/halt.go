@@ -37,7 +37,7 @@ func (p *pool) findHalt() halt {
 			return halt{string(protocol.GateFailed), fmt.Sprintf("%s failed on node %s: in its soak, %s", p.target, n.Name, order.Soak.Failing)}
 		}
 	}
-	return halt{}
+	return p.partingHalt()
 }
 
 // excused reports whether a node reverted for want of contact while the controller had none either.
@@ -55,5 +55,5 @@ func (p *pool) resumed() bool {
 			return false
 		}
 	}
-	return p.resuming && FindCondition(p.Pool.Status, Halted).Status != corev1.ConditionTrue
+	return p.resuming && !p.partingHalt().stands() && FindCondition(p.Pool.Status, Halted).Status != corev1.ConditionTrue
 }

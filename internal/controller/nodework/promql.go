@@ -64,7 +64,7 @@ func (g *gatekeeper) Reconcile(ctx context.Context, request reconcile.Request) (
 	if !verifying && !soaking {
 		return reconcile.Result{}, nil
 	}
-	policy, err := poolpolicy.Get(ctx, g.client, said.Pool)
+	policy, err := poolpolicy.Get(ctx, g.client, gatingPool(said))
 	if err != nil || len(policy.Gates.PromQL) == 0 {
 		return reconcile.Result{}, err
 	}
@@ -87,6 +87,9 @@ func (g *gatekeeper) Reconcile(ctx context.Context, request reconcile.Request) (
 	}
 	return reconcile.Result{RequeueAfter: again}, nil
 }
+
+// gatingPool is the pool whose gates apply to a node. An update keeps those of the pool in which it began.
+func gatingPool(said protocol.Node) string { return cmp.Or(said.Report.TrialPool, said.Pool) }
 
 // judge gives the verdict on an update. An agent verifies only once the update's actions are over, so whatever
 // is sampled after the controller has first seen that is from after the update.

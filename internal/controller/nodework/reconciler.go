@@ -76,10 +76,11 @@ func (r *reconciler) busyMembers(ctx context.Context, policy client.Object) []re
 	var requests []reconcile.Request
 	for i := range nodes.Items {
 		node := &nodes.Items[i]
-		if !slices.Contains(membership.PolicyNames(node.Annotations[protocol.PoolKey]), policy.GetName()) {
+		said := protocol.ReadNode(node.Annotations)
+		if !slices.Contains(slices.Concat(membership.PolicyNames(said.Pool), membership.PolicyNames(gatingPool(said))), policy.GetName()) {
 			continue
 		}
-		if said := protocol.ReadNode(node.Annotations); said.State != protocol.StateDone || said.Order.Soaking || said.Order.Claim.Request != "" {
+		if said.State != protocol.StateDone || said.Order.Soaking || said.Order.Claim.Request != "" {
 			requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(node)})
 		}
 	}

@@ -1,0 +1,39 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodetend/nodetend/api/v1alpha1"
+	"github.com/nodetend/nodetend/internal/protocol"
+	"github.com/nodetend/nodetend/internal/rollout"
+)
+
+func TestNodeThatRegistersAgainInAnotherPoolKeepsItsGates(t *testing.T) {
+	t.Parallel()
+	p, other := newPool(t, 2), newPool(t, 1)
+	good := p.rollOut("50", files(unlisted, "good"))
+	gates := v1alpha1.Gates{Commands: healthy}
+	p.setPolicy(v1alpha1.PoolPolicySpec{Gates: gates})
+	n := p.nodes[0]
+	n.write("/sick", "")
+	p.apply("50", files(unlisted, "bad"))
+	n.await("its gate", func(_ *corev1.Node, said protocol.Node) bool { return strings.Contains(said.Report.Waiting, "healthy") })
+
+	remove(t, &corev1.Node{}, "", n.name)
+	n.labels = other.nodes[0].labels
+	n.register()
+	n.await("the same gate", func(_ *corev1.Node, said protocol.Node) bool {
+		return said.Pool == other.name && said.Desired != "" && said.Report.Attempt == said.Order.Attempt &&
+			strings.Contains(said.Report.Waiting, "healthy") && said.Report.TrialPool == p.name
+	})
+
+	gates.Timeout = "1s"
+	p.setPolicy(v1alpha1.PoolPolicySpec{Gates: gates})
+	p.awaitCondition(rollout.Halted, n.name, "has left the pool", "healthy")
+	if said := p.nodes[1].said(); said.Current != good {
+		t.Errorf("the next node has %+v", said)
+	}
+}
