@@ -12,7 +12,8 @@ import (
 func TestWhatAReplacedPoolGetsBack(t *testing.T) {
 	whole := &mcfgv1.MachineConfigPool{}
 	whole.Finalizers, whole.Annotations = []string{protocol.PoolFinalizer}, map[string]string{
-		protocol.ReservationsKey: "[]", protocol.HeldKey: "{}", protocol.BasisKey: "{}", protocol.PinnedConfigKey: "new", protocol.RollbackInWindowKey: "true",
+		protocol.FirstSelectorKey: "x",
+		protocol.ReservationsKey:  "[]", protocol.HeldKey: "{}", protocol.BasisKey: "{}", protocol.PinnedConfigKey: "new", protocol.RollbackInWindowKey: "true",
 	}
 	whole.Spec.Configuration.Name, whole.Status.Configuration.Name, whole.Status.ObservedGeneration = "new", "old", 1
 	whole.Status.Conditions = []mcfgv1.MachineConfigPoolCondition{{Type: mcfgv1.MachineConfigPoolUpdating, Message: "Pool is halted; will not update to MachineConfig new"}}
