@@ -18,12 +18,13 @@ type finding struct {
 	dropped sets.Set[string]
 	// wait is how long more deletions are waited for.
 	wait time.Duration
-	// emptied is set if the pool would keep none of its MachineConfigs, or none that a person wrote.
+	// emptied is set if master would keep none of its MachineConfigs, or none that a person wrote. In any other pool,
+	// the deletion of one MachineConfig does not depend on what happens elsewhere.
 	emptied bool
 }
 
 // Judge decides on a render. One mistake reaches several pools, and may look small in some, so a pool is also held
-// with another: for the same MachineConfigs, or when a prune empties it.
+// with another: for the same MachineConfigs, or when a prune empties master.
 func Judge(in Input) Verdict {
 	own := in.alone()
 	var others []*finding

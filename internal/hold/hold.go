@@ -21,7 +21,7 @@ const Reason = "Held"
 // and a small pool would complete each step before the next.
 const Settle = 10 * time.Second
 
-// SettleAlone is that wait in a pool of one MachineConfig, where only other pools can show a deletion to be a prune.
+// SettleAlone is that wait when master has one MachineConfig, and only other pools can show its deletion to be a prune.
 const SettleAlone = 2 * time.Second
 
 // Cause is why a render is held.
@@ -37,7 +37,7 @@ const (
 	CRDDeleted Cause = "CRDDeleted"
 	// SharedLoss is the loss of a MachineConfig for which another pool is held.
 	SharedLoss Cause = "SharedLoss"
-	// Emptied is the loss of all of a pool's MachineConfigs while another pool is held for a prune.
+	// Emptied is the loss of all of master's MachineConfigs while another pool is held for a prune.
 	Emptied Cause = "Emptied"
 	// StillDropping is what is left of a held loss that has been undone only in part.
 	StillDropping Cause = "StillDropping"

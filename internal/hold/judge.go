@@ -12,6 +12,7 @@ import (
 
 	"github.com/nodetend/nodetend/internal/change"
 	"github.com/nodetend/nodetend/internal/config"
+	"github.com/nodetend/nodetend/internal/membership"
 	"github.com/nodetend/nodetend/internal/origins"
 	"github.com/nodetend/nodetend/internal/protocol"
 	"github.com/nodetend/nodetend/internal/render"
@@ -88,6 +89,7 @@ func (in Input) alone() *finding {
 		return held
 	}
 	held.Loss, held.dropped, held.Stops = loss, dropped, dropped.Difference(target.sources).Len() > 0
+	isMaster := in.Pool.Name == membership.Master
 	switch recorded := Recorded(in.Pool); {
 	case unfinished && recorded == nil:
 	case most(dropped, completed.sources):
@@ -98,8 +100,8 @@ func (in Input) alone() *finding {
 		// MachineConfigs that are restored one by one must not be rolled out one by one.
 		held.Cause = StillDropping
 	case completed.sources.Len() > 1:
-		held.wait, held.emptied = Settle, onlyGenerated(completed.sources.Difference(dropped)) && !onlyGenerated(dropped)
-	default:
+		held.wait, held.emptied = Settle, isMaster && onlyGenerated(completed.sources.Difference(dropped)) && !onlyGenerated(dropped)
+	case isMaster:
 		held.wait, held.emptied = SettleAlone, true
 	}
 	return held

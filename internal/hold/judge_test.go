@@ -97,7 +97,7 @@ func TestWhichRendersAreHeld(t *testing.T) {
 		"most replaced by others":         {completed(each("a b c")).judge(each("c d e")), "MostDropped a, b"},
 		"half":                            {completed(each("a b c d")).judge(each("c d")), "settle [a b]"},
 		"one of two":                      {completed(each("a b")).judge(each("b")), "settle [a]"},
-		"the only one":                    {completed(each("a")).judge(nil), "settle [a]"},
+		"the only one":                    {completed(each("a")).judge(nil), "go"},
 		"one relabelled":                  {completed(each("a b c")).judge(relabelled), "settle [a]"},
 		"one added":                       {completed(each("a b")).judge(each("a b c")), "go"},
 		"all renamed":                     {completed(each("a b c")).judge(renamed), "go"},

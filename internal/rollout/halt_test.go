@@ -65,3 +65,18 @@ func TestDeadNodeKeepsNoOtherFromItsCure(t *testing.T) {
 	w.settle()
 	w.wantOn("plain", "p-1")
 }
+
+func TestResumeStartsNoOtherNodeWhileOneHasYetToCheckItsFailedConfigAgain(t *testing.T) {
+	w := newWorld(t).addPool("p", 2, 1, defaults)
+	w.target("p", "plain")
+	// The halt has been lifted, and the agent of p-0 has not noticed.
+	w.host("p-0").edit(func(n *corev1.Node) {
+		failure := protocol.Failure{Config: "plain", Attempt: "earlier", Kind: protocol.GateFailed}
+		n.Annotations[protocol.CurrentConfigKey], n.Annotations[protocol.DesiredConfigKey] = "plain", "plain"
+		n.Annotations[protocol.StateKey], n.Annotations[protocol.ReportKey] = protocol.StateDegraded, protocol.Encode(protocol.Report{Failure: failure})
+	})
+	w.decide()
+	if desired := w.host("p-1").said().Desired; desired == "plain" {
+		t.Error("p-1 is given the config")
+	}
+}

@@ -119,6 +119,9 @@ func (p *pool) countChanging() {
 	for _, s := range p.Members {
 		if n := s.Node; n.moving() && (s.granted() || n.begun() || n.Marks.Desired == p.goal(n)) {
 			p.begin(s)
+		} else if n.Current == p.target && n.Report.Failure.Config == p.target {
+			// The target was left on it after failing. A resume has it checked again, which its agent has yet to say.
+			p.busy.take(n)
 		}
 	}
 }

@@ -16,29 +16,22 @@ func TestPruneHeldInOnePoolStripsNoOther(t *testing.T) {
 	follower.rollOut("40", files(chrony, wantedChrony))
 	single.rollOut("50", files(motd, "its only one"))
 	p.awaitUpdated()
-	histories := []*history{follower.record(), single.record()}
-	for _, other := range []*pool{follower, single} {
-		must(t, contains(nodetend(t, "plan", "--cluster", "--pool", other.name, "--delete", a, "--delete", b, "--delete", "50-"+single.name),
-			"Held:", "confirming one pool confirms no other"))
-	}
+	history := follower.record()
+	must(t, contains(nodetend(t, "plan", "--cluster", "--pool", follower.name, "--delete", a, "--delete", b), "Held:", "confirming one pool confirms no other"))
 
-	single.delete("50")
 	p.delete("10")
 	p.delete("20")
 	p.awaitHold(hold.MostDropped)
-	single.awaitHold(hold.Emptied)
 	follower.awaitHold(hold.SharedLoss)
+	// A pool that shares nothing with those is free to lose its only MachineConfig.
+	single.delete("50")
+	single.awaitFile(motd, absent)
 
 	nodetend(t, "resume", p.name)
 	p.awaitUpdated()
 	follower.awaitStatus(follower.name+": Held", "pool "+p.name+" was held", motd)
-	for _, h := range histories {
-		h.wantNoMove()
-	}
+	history.wantNoMove()
 	nodetend(t, "resume", follower.name)
 	follower.awaitUpdated()
 	follower.wantFile(motd, absent)
-	single.apply("50", files(motd, "its only one"))
-	single.awaitUpdated()
-	histories[1].wantNoMove()
 }
