@@ -11,6 +11,9 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	jsonv2 "github.com/go-json-experiment/json"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 )
 
 // Marshal encodes structs, slices and pointers. Text that is UTF-8 and has no NUL comes out as encoding/json writes it.
@@ -23,9 +26,12 @@ func Marshal[T any](value T) ([]byte, error) {
 	return json.Marshal(value)
 }
 
+// likeMarshal has the faster decoder follow encoding/json's rules, but for a pass that only checks the syntax.
+var likeMarshal = jsonv2.JoinOptions(jsonv1.DefaultOptionsV1(), jsonv1.ReportErrorsWithLegacySemantics(false))
+
 // Unmarshal reads what Marshal wrote.
 func Unmarshal[T any](text []byte, value *T) error {
-	err := json.Unmarshal(text, value)
+	err := jsonv2.Unmarshal(text, value, likeMarshal)
 	if err == nil && bytes.Contains(text, []byte(`\u0000`)) {
 		rewrite(reflect.ValueOf(value).Elem(), unescape)
 	}

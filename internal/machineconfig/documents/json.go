@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // splitJSON reads the rest of a section that opens with a brace or a bracket.
@@ -20,7 +22,7 @@ func (s *splitter) splitJSON(fragment []byte) error {
 		}
 	}
 	buffered := fragment == nil
-	if buffered && !s.Dump && json.Valid(s.text) { // The decoder would copy it twice.
+	if buffered && !s.Dump && jsontext.Value(s.text).IsValid() { // The decoder would copy it twice.
 		s.visit(Document{Text: s.text, Line: s.line, JSON: true})
 		return s.in.failure()
 	}

@@ -10,8 +10,8 @@ import (
 	"sync"
 
 	"github.com/coreos/ignition/v2/config/v3_5/types"
+	jsonv2 "github.com/go-json-experiment/json"
 	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
-	strictjson "sigs.k8s.io/json"
 
 	"github.com/nodetend/nodetend/internal/machineconfig/diagnostics"
 	"github.com/nodetend/nodetend/internal/machineconfig/schema"
@@ -85,7 +85,7 @@ func withoutFollowOnProblems(found, earlier diagnostics.List) diagnostics.List {
 // The result has no version if the config could not be read at all.
 func parse(raw []byte) (config types.Config, legacy bool, problems diagnostics.List) {
 	// Most configs are clean 3.x, and need only this one pass.
-	if unknownKeys, err := strictjson.UnmarshalStrict(raw, &config); err == nil && len(unknownKeys) == 0 {
+	if jsonv2.Unmarshal(raw, &config, jsonv2.RejectUnknownMembers(true)) == nil {
 		if major, minor, ok := splitVersion(config.Ignition.Version); ok && major == 3 {
 			problems = dropNewer(&config, minor)
 			config.Ignition.Version = Version

@@ -51,7 +51,7 @@ func appendJSON(out []byte, value any) []byte {
 		}
 		return append(out, ']')
 	case string:
-		if !strings.ContainsFunc(value, needsEscape) { // As in a data URL.
+		if isPlain(value) { // As a data URL is.
 			return append(append(append(out, '"'), value...), '"')
 		}
 	}
@@ -59,6 +59,18 @@ func appendJSON(out []byte, value any) []byte {
 	return append(out, text...)
 }
 
-func needsEscape(r rune) bool {
-	return r < ' ' || r > '~' || r == '"' || r == '\\' || r == '<' || r == '>' || r == '&'
+var needsEscape = func() (table [256]bool) {
+	for c := range table {
+		table[c] = c < ' ' || c > '~' || strings.ContainsRune(`"\<>&`, rune(c))
+	}
+	return table
+}()
+
+func isPlain(text string) bool {
+	for i := range len(text) {
+		if needsEscape[text[i]] {
+			return false
+		}
+	}
+	return true
 }

@@ -6,20 +6,23 @@ import (
 	"errors"
 	"io"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/nodetend/nodetend/internal/machineconfig/documents"
 )
 
-// jsonParser builds the same nodes from valid JSON that the YAML parser would.
-// It reads the text in place: a json.Decoder would copy each long string into a buffer of twice its size.
+// jsonParser builds the same nodes from JSON that the YAML parser would.
 type jsonParser struct {
-	rest []byte
-	line int
+	*jsontext.Decoder
+	text []byte
+	// line is the line at the offset counted.
+	line, counted int
 }
 
-func parseJSON(valid []byte) ([]*yaml.Node, *syntaxError) {
-	p := jsonParser{rest: valid, line: 1}
+func parseJSON(text []byte) ([]*yaml.Node, *syntaxError) {
+	// From a bytes.Buffer the decoder reads in place. Repeated keys are reported later, with their field.
+	p := jsonParser{Decoder: jsontext.NewDecoder(bytes.NewBuffer(text), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)), text: text, line: 1}
 	node, err := p.node(0)
 	if err != nil {
 		return nil, &syntaxError{p.line, err.Error()}
@@ -27,60 +30,38 @@ func parseJSON(valid []byte) ([]*yaml.Node, *syntaxError) {
 	return []*yaml.Node{node}, nil
 }
 
-// peek moves past white space and separators, and gives the next byte.
-func (p *jsonParser) peek() byte {
-	rest := bytes.TrimLeft(p.rest, " \t\r\n,:")
-	p.line += bytes.Count(p.rest[:len(p.rest)-len(rest)], []byte("\n"))
-	p.rest = rest
-	return rest[0]
-}
-
-func (p *jsonParser) take(n int) []byte {
-	taken := p.rest[:n]
-	p.rest = p.rest[n:]
-	return taken
-}
-
 func (p *jsonParser) node(depth int) (*yaml.Node, error) {
 	if depth > MaxDepth {
 		return nil, errTooDeep
 	}
-	first := p.peek()
+	token, err := p.ReadToken()
+	if err != nil {
+		return nil, err
+	}
+	end := int(p.InputOffset())
+	p.line, p.counted = p.line+bytes.Count(p.text[p.counted:end], []byte("\n")), end
 	node := &yaml.Node{Kind: yaml.ScalarNode, Line: p.line}
-	switch first {
-	case '{', '[':
-		if node.Kind = yaml.MappingNode; first == '[' {
-			node.Kind = yaml.SequenceNode
-		}
-		for p.take(1); p.peek() != '}' && p.peek() != ']'; {
-			child, err := p.node(depth + 1)
-			if err != nil {
-				return nil, err
-			}
-			node.Content = append(node.Content, child)
-		}
-		p.take(1)
+	switch token.Kind() {
+	case '{':
+		node.Kind = yaml.MappingNode
+	case '[':
+		node.Kind = yaml.SequenceNode
 	case '"':
 		node.Style = yaml.DoubleQuotedStyle
-		end, escaped := 1, false
-		for ; p.rest[end] != '"'; end++ {
-			if p.rest[end] == '\\' {
-				end, escaped = end+1, true
-			}
-		}
-		quoted := p.take(end + 1)
-		if escaped {
-			return node, json.Unmarshal(quoted, &node.Value)
-		}
-		node.Value = string(quoted[1:end])
+		fallthrough
 	default:
-		end := bytes.IndexAny(p.rest, " \t\r\n,]}")
-		if end < 0 {
-			end = len(p.rest)
-		}
-		node.Value = string(p.take(end))
+		node.Value = token.String()
+		return node, nil
 	}
-	return node, nil
+	for next := p.PeekKind(); next != '}' && next != ']'; next = p.PeekKind() {
+		child, err := p.node(depth + 1)
+		if err != nil {
+			return nil, err
+		}
+		node.Content = append(node.Content, child)
+	}
+	_, err = p.ReadToken()
+	return node, err
 }
 
 // explainJSON finds the line of the fault in a document that has a JSONError.

@@ -36,7 +36,8 @@ type parser struct {
 	template, ourKinds bool
 }
 
-var ourKindNames = []string{"MachineConfig", "KubeletConfig", "ContainerRuntimeConfig", "PoolPolicy", "HostConfig", "nodetend.io/v", "ignition"}
+// ourKindNames has the commonest first, since a search for a name that is not there reads the whole file.
+var ourKindNames = []string{"ignition", "MachineConfig", "HostConfig", "nodetend.io/v", "KubeletConfig", "ContainerRuntimeConfig", "PoolPolicy"}
 
 // parse reads a file, whose size may be given as 0. Its error is that of the reader.
 func (p *parser) parse(in io.Reader, size int) error {

@@ -127,19 +127,27 @@ type checked struct {
 	problems diagnostics.List
 }
 
+func isLarge(mc *mcfgv1.MachineConfig) bool { return len(mc.Spec.Config.Raw) > 16<<20 }
+
 func checkAll(configs []*mcfgv1.MachineConfig, dropText bool) []checked {
 	var (
 		results = make([]checked, len(configs))
 		budget  ignition.Budget
 		group   sync.WaitGroup
 	)
-	// Each worker holds a second copy of one config, so there are few.
+	// Each worker holds a second copy of one config, so there are few, and only one where that is much.
 	workers := min(runtime.GOMAXPROCS(0), 4)
+	if slices.ContainsFunc(configs, isLarge) {
+		workers = 1
+	}
 	for worker := range workers {
 		group.Go(func() {
 			for i := worker; i < len(configs); i += workers {
+				large := isLarge(configs[i])
 				if results[i] = checkSource(configs[i], &budget); dropText {
-					configs[i].Spec.Config.Raw = nil
+					if configs[i].Spec.Config.Raw = nil; large {
+						runtime.GC() // The next copy takes this text's room.
+					}
 				}
 			}
 		})
