@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"os"
+	"runtime/debug"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
@@ -24,6 +26,9 @@ import (
 
 // +kubebuilder:rbac:groups=coordination.k8s.io,resources=leases,namespace=nodetend-system,verbs=get;create;update
 // +kubebuilder:rbac:groups="";events.k8s.io,resources=events,verbs=create;patch
+
+// gcPercent is half of Go's default, under which a large fleet's garbage would take as much room as its cache.
+const gcPercent = 50
 
 // job is a family of controllers. It adds its own flags, and returns what starts it.
 type job func(*pflag.FlagSet) func(ctrl.Manager) error
@@ -53,6 +58,9 @@ func Commands() []*cobra.Command {
 	}
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if os.Getenv("GOGC") == "" {
+			debug.SetGCPercent(gcPercent)
+		}
 		handler := slog.NewTextHandler(cmd.ErrOrStderr(), nil)
 		options.Metrics.BindAddress = verb.ListenAddress(cmd, "metrics-bind-address", slog.New(handler))
 		options.HealthProbeBindAddress = verb.ListenAddress(cmd, "health-probe-bind-address", slog.New(handler))
