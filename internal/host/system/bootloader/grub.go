@@ -54,10 +54,14 @@ func (g grub) Stage(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	if slices.Equal(proven, args) || !g.canBootOnce(ctx) {
+	if slices.Equal(proven, args) {
 		return g.Commit(ctx, args)
 	}
-	if _, err := g.Write(grubTrial, trialScript(proven, args), 0o755); err != nil {
+	once, possible := g.placeFlag(ctx, trialFlag)
+	if !possible {
+		return g.Commit(ctx, args)
+	}
+	if _, err := g.Write(grubTrial, trialScript(once, proven, args), 0o755); err != nil {
 		return err
 	}
 	if _, err := g.Write(grubDefaults, trialDefaults(proven, args), 0o644); err != nil {
@@ -66,7 +70,7 @@ func (g grub) Stage(ctx context.Context, args []string) error {
 	if err := g.generate(ctx); err != nil {
 		return err
 	}
-	return g.editEnv(ctx, "set", trialFlag+"=1")
+	return g.raise(ctx, once)
 }
 
 func (g grub) Commit(ctx context.Context, args []string) error {
@@ -74,12 +78,10 @@ func (g grub) Commit(ctx context.Context, args []string) error {
 		return err
 	}
 	// The flag goes first, so that a trial is called off even where grub-mkconfig fails.
-	if env, _ := os.ReadFile(g.Path(grubEnv)); strings.Contains(string(env), "\n"+trialFlag+"=") {
-		if err := g.editEnv(ctx, "unset", trialFlag); err != nil {
-			return err
-		}
+	err := g.dropFlag(ctx, trialFlag)
+	if err != nil {
+		return err
 	}
-	var err error
 	switch {
 	case len(args) > 0:
 		_, err = g.Write(grubDefaults, plainDefaults(args), 0o644)
@@ -104,9 +106,8 @@ func (g grub) Commit(ctx context.Context, args []string) error {
 
 // FellBack reports whether arguments on trial have had their one boot, and this is not it.
 func FellBack(m machine.Machine) bool {
-	env, _ := os.ReadFile(m.Path(grubEnv))
 	running, err := Running(m)
-	return err == nil && m.Exists(grubTrial) && !strings.Contains(string(env), "\n"+trialFlag+"=1") && !slices.Contains(running, trialMark)
+	return err == nil && m.Exists(grubTrial) && !grub{m}.isRaised(trialFlag) && !slices.Contains(running, trialMark)
 }
 
 // proven returns the arguments that were last committed, which are what a failed trial falls back to.
@@ -121,24 +122,6 @@ func (g grub) proven() ([]string, error) {
 		}
 	}
 	return nil, nil
-}
-
-// canBootOnce reports whether GRUB can write its environment block, which it does by raw sectors.
-func (g grub) canBootOnce(ctx context.Context) bool {
-	dir := g.Path(filepath.Dir(grubEnv))
-	layers, err := g.Run(ctx, "grub-probe", "--target=abstraction", dir)
-	if err != nil || strings.TrimSpace(layers) != "" {
-		return false
-	}
-	filesystem, err := g.Run(ctx, "grub-probe", "--target=fs", dir)
-	return err == nil && slices.Contains([]string{"ext2", "xfs", "fat"}, strings.TrimSpace(filesystem))
-}
-
-func (g grub) editEnv(ctx context.Context, verb, operand string) error {
-	if _, err := g.Run(ctx, "grub-editenv", g.Path(grubEnv), verb, operand); err != nil {
-		return err
-	}
-	return g.Flush(grubEnv)
 }
 
 // generate does what update-grub does, but replaces the menu by a rename: grub-mkconfig overwrites
@@ -206,7 +189,7 @@ func trialDefaults(proven, args []string) []byte {
 	return []byte(defaults(proven, words) + `GRUB_CMDLINE_LINUX='${nodetend_extra} '"${GRUB_CMDLINE_LINUX:-}"` + "\n")
 }
 
-func trialScript(proven, args []string) []byte {
+func trialScript(once flag, proven, args []string) []byte {
 	var script strings.Builder
 	assign := func(list []string) {
 		for i := range max(len(proven), len(args)) {
@@ -218,7 +201,7 @@ func trialScript(proven, args []string) []byte {
 		}
 	}
 	script.WriteString("#!/bin/sh\nexec tail -n +3 \"$0\"\n# Written by nodetend: new kernel arguments get one boot.\n")
-	fmt.Fprintf(&script, "if [ \"${%[1]s}\" ]; then\n  set %[1]s=\n  save_env %[1]s\n", trialFlag)
+	script.WriteString(once.ifRaised())
 	// Without a time-out, a kernel that panics would wait for a person instead of falling back.
 	script.WriteString("  set nodetend_extra='panic=10 " + trialMark + "'\n  export nodetend_extra\n")
 	assign(args)

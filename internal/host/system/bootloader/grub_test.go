@@ -20,7 +20,11 @@ for file in "$root"/etc/default/grub.d/*.cfg; do [ ! -e "$file" ] || . "$file"; 
 
 // fakeBoot runs the menu in bash, whose quoting is GRUB's. The real-node suite has the real GRUB.
 const fakeBoot = `set() { declare -g "$1"; }
-save_env() { echo '# GRUB' >boot/grub/grubenv; }
+insmod() { :; }
+search() { [ "$4" != AB12-CD34 ] || nodetend_esp=esp; }
+[() { builtin [ "${@/(esp)/boot/efi}"; }
+load_env() { . "${2/(esp)/boot/efi}"; }
+save_env() { [ "$1" = -f ] || builtin set -- -f boot/grub/grubenv; echo '# GRUB' >"${2/(esp)/boot/efi}"; }
 linux() { for word; do [ -z "$word" ] || printf '[%s]' "$word"; done; }
 . boot/grub/grubenv
 . boot/grub/grub.cfg`

@@ -2,6 +2,7 @@ package bootloader
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"regexp"
@@ -35,10 +36,7 @@ const (
 	pinScript = `#!/bin/sh
 exec tail -n +3 "$0"
 # Written by nodetend: a new kernel gets one boot.
-if [ "${%[1]s}" ]; then
-  set %[1]s=
-  save_env %[1]s
-  set nodetend_kernel_extra=panic=10
+%[1]s  set nodetend_kernel_extra=panic=10
   export nodetend_kernel_extra
 else
   set default=%[2]s
@@ -70,13 +68,14 @@ func (g grub) entryOf(release string) string {
 // Pin does nothing where GRUB could not give the new kernel its one boot afterwards.
 func (g grub) Pin(ctx context.Context, release string) error {
 	entry := g.entryOf(release)
-	if entry == "" || !g.canBootOnce(ctx) {
+	once, possible := g.placeFlag(ctx, kernelFlag)
+	if entry == "" || !possible {
 		return nil
 	}
 	if _, err := g.Write(grubPinDefaults, []byte(pinDefaults), 0o644); err != nil {
 		return err
 	}
-	_, err := g.Write(grubPin, fmt.Appendf(nil, pinScript, kernelFlag, quote(entry)), 0o755)
+	_, err := g.Write(grubPin, fmt.Appendf(nil, pinScript, once.ifRaised(), quote(entry)), 0o755)
 	return err
 }
 
@@ -95,15 +94,17 @@ func (g grub) BootOnce(ctx context.Context, fallback, release string) error {
 			return err
 		}
 	}
-	return g.editEnv(ctx, "set", kernelFlag+"=1")
+	once, possible := g.placeFlag(ctx, kernelFlag)
+	if !possible {
+		return errors.New("grub-probe no longer finds a filesystem on which GRUB can write; see that the EFI system partition is mounted")
+	}
+	return g.raise(ctx, once)
 }
 
 // Unpin bears a crash at any point: the menu tells a second try that there is work left.
 func (g grub) Unpin(ctx context.Context, _ string) error {
-	if env, _ := os.ReadFile(g.Path(grubEnv)); strings.Contains(string(env), "\n"+kernelFlag+"=") {
-		if err := g.editEnv(ctx, "unset", kernelFlag); err != nil {
-			return err
-		}
+	if err := g.dropFlag(ctx, kernelFlag); err != nil {
+		return err
 	}
 	for _, name := range []string{grubPin, grubPinDefaults} {
 		if _, err := g.Remove(name); err != nil {

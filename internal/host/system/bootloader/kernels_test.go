@@ -54,3 +54,34 @@ func TestGrubbyKeepsTheOldKernelTheDefaultThroughTheTrial(t *testing.T) {
 		t.Errorf("the calls were\n%s", got)
 	}
 }
+
+func TestGRUBOnLVMKeepsItsFlagsOnTheEFISystemPartition(t *testing.T) {
+	h, ctx := newGRUBHost(t), t.Context()
+	h.Put("/boot/efi/EFI/debian/grub.cfg", "")
+	h.Program("grub-probe", `case $1,$2 in
+*=abstraction,*/efi) ;; *=abstraction,*) echo lvm;; *=fs,*/efi) echo fat;; *=fs,*) echo ext2;; *=fs_uuid,*/efi) echo AB12-CD34;;
+esac`)
+	h.must(h.Stage(ctx, []string{"new"}))
+	if h.Put("/proc/cmdline", "ro quiet"); FellBack(h.Machine) {
+		t.Error("it has fallen back before its trial")
+	}
+	h.boots("[panic=10][nodetend.trial=1][ro][quiet][new]")
+	if h.boots("[ro][quiet]"); !FellBack(h.Machine) {
+		t.Error("the fallback does not show")
+	}
+	h.must(h.Commit(ctx, nil))
+
+	const old, fallback = "6.1.0-1", "[gnulinux-advanced-u>gnulinux-6.1.0-1-advanced-u][ro][quiet]"
+	_, err := h.Write("/etc/grub.d/10_linux", []byte(kernelMenu), 0o755)
+	h.must(err)
+	kernels := DetectKernels(h.Machine)
+	h.must(kernels.(grub).generate(ctx))
+	h.must(kernels.Pin(ctx, old))
+	h.must(kernels.BootOnce(ctx, old, "6.1.0-10"))
+	h.boots("[panic=10][ro][quiet]")
+	h.boots(fallback)
+	h.must(kernels.Unpin(ctx, "6.1.0-10"))
+	if left, _ := os.ReadDir(h.Path("/boot/efi")); len(left) != 1 {
+		t.Errorf("the partition has %v", left)
+	}
+}
