@@ -13,6 +13,7 @@ import (
 	"github.com/nodetend/nodetend/internal/host/hostfacts"
 	"github.com/nodetend/nodetend/internal/host/hostsurvey"
 	"github.com/nodetend/nodetend/internal/host/pkgmgr"
+	"github.com/nodetend/nodetend/internal/host/system/proc"
 	"github.com/nodetend/nodetend/internal/patching/inventory"
 	"github.com/nodetend/nodetend/internal/rollout/protocol"
 	"github.com/nodetend/nodetend/internal/rollout/update"
@@ -29,9 +30,8 @@ const (
 
 // surveyor keeps the latest survey of the host for the passes.
 type surveyor struct {
-	// packages and outdated, the services that run replaced libraries, belong to the goroutine that surveys.
+	// packages belongs to the goroutine that surveys.
 	packages packageListing
-	outdated []string
 
 	mu     sync.Mutex
 	latest hostsurvey.Survey
@@ -99,17 +99,13 @@ func (a *Agent) survey(ctx context.Context) (v1alpha1.HostInventory, error) {
 	s := &a.surveyor
 	stamp := s.packages.stamp
 	s.packages = a.listPackages(ctx, s.packages)
-	// Reading every process's maps is too much for an idle agent.
-	if s.packages.stamp != stamp || len(s.outdated) > 0 {
-		s.outdated = hostsurvey.OutdatedServices(a.Root)
-	}
-	atBoot := slices.Clone(s.packages.atBoot)
-	for _, unit := range s.outdated {
-		atBoot = append(atBoot, hostsurvey.Package{Name: unit, Installed: s.packages.lastInstall})
-	}
-	now, err := hostsurvey.Take(a.Root, atBoot)
+	now, err := hostsurvey.Take(a.Root, s.packages.atBoot)
 	if err != nil {
 		return v1alpha1.HostInventory{}, err
+	}
+	// Only an installation outdates a service, so an idle agent looks at no process.
+	if now.InstalledSinceBoot(s.packages.lastInstall) && (s.packages.stamp != stamp || len(s.latest.Outdated) > 0) {
+		now.Outdated = (&proc.FS{Root: a.Root}).OutdatedUntilBoot()
 	}
 	s.mu.Lock()
 	before, changed := s.latest, !s.lastInstall.Equal(s.packages.lastInstall)
@@ -158,7 +154,9 @@ func (s *surveyor) rebootReasons() string {
 func (s *surveyor) lastReplaced(now time.Time) (last time.Time, settled bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.latest.Replaced) > 0 {
+	if len(s.latest.Outdated) > 0 {
+		last = s.lastInstall
+	} else if len(s.latest.Replaced) > 0 {
 		last = slices.MaxFunc(s.latest.Replaced, func(a, b hostsurvey.Package) int { return a.Installed.Compare(b.Installed) }).Installed
 	}
 	return last, !s.unfinished && !now.Before(s.lastInstall.Add(packagesSettle))

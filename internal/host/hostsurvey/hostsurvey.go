@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/nodetend/nodetend/internal/host/disk"
-	"github.com/nodetend/nodetend/internal/host/system/proc"
 	"github.com/nodetend/nodetend/internal/patching/inventory"
 	"github.com/nodetend/nodetend/internal/rollout/update"
 )
@@ -24,6 +23,10 @@ type Survey struct {
 	Flagged []string
 	// Replaced are the packages that were installed since the boot, and take effect only at the next.
 	Replaced []Package
+	// Outdated are the services that run a replaced library until a reboot. Take leaves them to the caller, who knows when to look.
+	Outdated []string
+
+	booted time.Time
 }
 
 // Package is an installed package.
@@ -41,19 +44,22 @@ func Take(root string, packages []Package) (Survey, error) {
 	f := files{fsys, disk.NewResolver(fsys)}
 	s := Survey{
 		Kernel: strings.TrimSpace(f.text("/proc/sys/kernel/osrelease")), ImageBased: f.exists("/run/ostree-booted"),
-		AutoUpdaters: f.autoUpdaters(), Flagged: f.flagged(),
+		AutoUpdaters: f.autoUpdaters(), Flagged: f.flagged(), booted: f.bootTime(),
 	}
 	s.NewestKernel = f.kernelAfter(s.Kernel)
 	// A kernel that was there before the boot, and is not running, is not the boot loader's choice. No reboot would change that.
-	if booted := f.bootTime(); !booted.IsZero() {
-		s.Replaced = slices.DeleteFunc(slices.Clone(packages), func(p Package) bool { return !p.Installed.After(booted) || p.isOtherKernel(s.Kernel) })
-	}
+	s.Replaced = slices.DeleteFunc(slices.Clone(packages), func(p Package) bool { return !s.InstalledSinceBoot(p.Installed) || p.isOtherKernel(s.Kernel) })
 	return s, nil
+}
+
+// InstalledSinceBoot reports whether a time of installation is in this boot.
+func (s Survey) InstalledSinceBoot(at time.Time) bool {
+	return !s.booted.IsZero() && at.After(s.booted)
 }
 
 // RebootReasons names all for which the host needs a reboot.
 func (s Survey) RebootReasons() []string {
-	reasons := slices.Clone(s.Flagged)
+	reasons := slices.Concat(s.Flagged, s.Outdated)
 	for _, p := range s.Replaced {
 		reasons = append(reasons, p.Name)
 	}
@@ -72,20 +78,6 @@ var (
 // TakesEffectAtBoot reports whether a new version of a package needs a reboot.
 func TakesEffectAtBoot(name string) bool {
 	return slices.Contains(bootPackages, name) || debKernel.MatchString(name) || rpmKernel.MatchString(name)
-}
-
-// lastsTheBoot matches the services that only a reboot restarts safely. Logins are not among them, since they end by themselves.
-var lastsTheBoot = regexp.MustCompile(`^(dbus(-broker)?\.|systemd-logind\.|auditd\.|network(ing)?\.|ifup@)`)
-
-// OutdatedServices names those services that still run a library which an upgrade has replaced, and will until a reboot.
-func OutdatedServices(root string) (units []string) {
-	for unit := range (&proc.FS{Root: root}).Services().Outdated {
-		if lastsTheBoot.MatchString(unit) {
-			units = append(units, unit)
-		}
-	}
-	slices.Sort(units)
-	return units
 }
 
 // isOtherKernel reports whether the package is a kernel that is neither the running one nor a successor.

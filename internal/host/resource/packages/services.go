@@ -22,9 +22,8 @@ import (
 var (
 	unitFile      = regexp.MustCompile(`^(?:/usr)?/lib/systemd/system/([^/@]+\.(?:service|socket|timer|path))$`)
 	sharedLibrary = regexp.MustCompile(`\.so(\.\d+)*$`)
-	// unrestartable are the services whose restart ends logins, the network, the system bus or this very update, or does a boot's work again.
-	unrestartable = regexp.MustCompile(`^(dbus|systemd-logind\.|(serial-)?getty@|user@|ssh@|sshd@|emergency\.|rescue\.|rc-local\.|cloud-|ifup@|networking\.|network\.|` +
-		`apt-daily|unattended-upgrades\.|dnf-|auditd\.|nodetend-|run-)`)
+	// passing are the logins and the jobs. They end by themselves, and a restart would end a session or this very update, or do a boot's work again.
+	passing = regexp.MustCompile(`^((serial-)?getty@|user@|ssh@|sshd@|emergency\.|rescue\.|rc-local\.|cloud-|apt-daily|unattended-upgrades\.|dnf-|nodetend-|run-)`)
 )
 
 func unitsAmong(files []string) (names []string) {
@@ -79,7 +78,7 @@ func (j *job) uses(ctx context.Context, steps []pkgmgr.Step) (map[string]*disrup
 			}
 		}
 		for _, unit := range slices.Compact(slices.Sorted(slices.Values(users))) {
-			if unit == running.Own || unrestartable.MatchString(unit) {
+			if unit == running.Own || proc.LastsTheBoot(unit) || passing.MatchString(unit) {
 				use.Unknown = true
 			} else {
 				use.Units = append(use.Units, unit)
