@@ -58,6 +58,7 @@ type Agent struct {
 	// looks go from the passes to keepInventory.
 	looks    chan inventoryLook
 	surveyor surveyor
+	effect   effectRecord
 
 	// The rest belongs to the goroutine that runs passes. Losing any of it costs a little work, and no more.
 	memory update.Memory

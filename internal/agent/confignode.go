@@ -94,6 +94,8 @@ func (a *Agent) conditions(v *view, now update.Status, desired string) []metav1.
 	if !updated {
 		summary = protocol.Condition(mcfgv1.MachineConfigNodeUpdated, false, "NotUpdated",
 			cmp.Or(now.Report.Observed, now.Report.Waiting, now.Report.Request.Why))
+	} else if lacking := a.effect.lackingIn(v.state.Generation); lacking != "" {
+		summary = protocol.Condition(mcfgv1.MachineConfigNodeUpdated, false, notInEffect, lacking)
 	}
 	degraded := now.State == protocol.StateDegraded
 	held := protocol.Condition(protocol.Held, false, "NotHeld", "")
@@ -110,18 +112,20 @@ func (a *Agent) conditions(v *view, now update.Status, desired string) []metav1.
 		stage(mcfgv1.MachineConfigNodeResumed, verifying, now.Report.Waiting),
 		stage(mcfgv1.MachineConfigNodeUpdateComplete, updated, ""),
 		protocol.Condition(mcfgv1.MachineConfigNodeNodeDegraded, degraded, cmp.Or(string(now.Report.Failure.Kind), now.State), now.Reason),
-		a.driftCondition(now),
+		a.driftCondition(v, now),
 		held,
 	}
 }
 
-func (a *Agent) driftCondition(now update.Status) metav1.Condition {
+func (a *Agent) driftCondition(v *view, now update.Status) metav1.Condition {
 	drifted, repaired := a.drift.read()
 	switch {
 	case len(drifted.Contested) > 0:
 		return protocol.Condition(protocol.Drifted, true, "Contested", now.Report.Drift)
 	case len(drifted.Standing) > 0:
 		return protocol.Condition(protocol.Drifted, true, "NotRepaired", now.Report.Drift)
+	case a.effect.lackingIn(v.state.Generation) != "":
+		return protocol.Condition(protocol.Drifted, true, notInEffect, now.Report.Drift)
 	case len(drifted.NeedsReboot) > 0:
 		return protocol.Condition(protocol.Drifted, false, "RepairedNeedsReboot", now.Report.Drift)
 	case repaired != "":

@@ -33,6 +33,9 @@ type inventoryLook struct {
 	node *corev1.Node
 	// repaired are paths whose repair takes effect only at the next boot.
 	repaired []string
+	// generation is the one in place, and exempt its paths that another program owns.
+	generation int
+	exempt     []string
 }
 
 // storedInventory is what the NodeInventory is known to hold.
@@ -68,7 +71,7 @@ func (a *Agent) offerLook(v *view) {
 	case <-a.looks: // A later look replaces one that still waits.
 	default:
 	}
-	a.looks <- inventoryLook{v.node, v.state.NeedsReboot}
+	a.looks <- inventoryLook{v.node, v.state.NeedsReboot, v.state.Generation, v.notes.Policy.Drift.Exempt}
 }
 
 // keepInventory runs beside the passes, since a package manager may take minutes. After an error, the next pass makes it try again.
@@ -85,6 +88,7 @@ func (a *Agent) keepInventory(ctx context.Context) {
 			return
 		case look = <-a.looks:
 		}
+		a.checkEffect(ctx, look)
 		found, err := a.survey(ctx)
 		if err == nil && look.node != nil {
 			object := inventoryOf(look, found)

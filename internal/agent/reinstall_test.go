@@ -67,7 +67,7 @@ func TestMachineIDTellsANewInstallationFromALostState(t *testing.T) {
 		t.Run(id, func(t *testing.T) {
 			r := newRig(t)
 			r.write("/etc/machine-id", "first\n")
-			config := r.target("ours", "/etc/motd")
+			config := r.target("ours", "/etc/motd.d/ours")
 			r.awaitDone(config)
 			r.stop()
 			must(t, os.RemoveAll(filepath.Join(r.root, store.Home)))
@@ -77,7 +77,7 @@ func TestMachineIDTellsANewInstallationFromALostState(t *testing.T) {
 				state, err := r.agent.host.State()
 				return err == nil && state.Confirmed == config
 			})
-			if r.awaitDone(r.target("without", "")); r.has("/etc/motd") != stays {
+			if r.awaitDone(r.target("without", "")); r.has("/etc/motd.d/ours") != stays {
 				t.Errorf("the file that was found stays: %t, want %t", !stays, stays)
 			}
 		})

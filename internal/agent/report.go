@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 
+	"github.com/nodetend/nodetend/api/v1alpha1"
 	"github.com/nodetend/nodetend/internal/agent/nodeapi"
 	"github.com/nodetend/nodetend/internal/rollout/protocol"
 	"github.com/nodetend/nodetend/internal/rollout/update"
@@ -17,6 +19,12 @@ func (a *Agent) status(v *view, step update.Step, err error) update.Status {
 	now.Report.Drift, now.Report.RebootNeeded = sumUpDrift(drifted), a.surveyor.rebootReasons()
 	if now.State == protocol.StateDone && drifted.Degraded != "" {
 		now.State, now.Reason = protocol.StateDegraded, protocol.Clip(drifted.Degraded, update.MessageLimit)
+	}
+	if lacking := a.effect.lackingIn(v.state.Generation); lacking != "" && now.State == protocol.StateDone {
+		now.Report.Drift = protocol.Clip(strings.TrimPrefix(now.Report.Drift+"; "+lacking, "; "), update.MessageLimit)
+		if v.notes.Policy.Drift.Mode != v1alpha1.DriftReport && !v.Now.Before(v.state.HeldUntil) {
+			now.State, now.Reason = protocol.StateDegraded, lacking
+		}
 	}
 	if image := a.preparer.image.Load(); image != nil {
 		now.Report.Image = *image

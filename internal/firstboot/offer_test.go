@@ -82,6 +82,9 @@ func TestEveryVersionDescribesTheSameHost(t *testing.T) {
 			}
 			if version.Major == 2 {
 				want.Directories = want.Directories[:1] // It could not leave /tmp its mode.
+				for i := range want.Files {
+					want.Files[i].DefaultMode = false // Its default is not 0644, so that is spelled out.
+				}
 			}
 			if diff := cmp.Diff(want, got, cmp.Comparer(bytes.Equal)); diff != "" {
 				t.Errorf("-rendered +served:\n%s", diff)

@@ -202,7 +202,7 @@ func TestOldGenerationsAndTheirBlobsGo(t *testing.T) {
 }
 
 func TestLostStateIsNotTakenForOriginals(t *testing.T) {
-	older := files("old", "/etc/stale", "ours", "/etc/motd", "ours")
+	older := files("old", "/etc/app.d/stale", "ours", "/etc/motd", "ours")
 	for name, lose := range map[string]func(*machine){
 		"removed":            func(m *machine) { m.remove(store.Home) },
 		"state.json removed": func(m *machine) { m.remove(store.Home + "/state.json") },
@@ -221,7 +221,7 @@ func TestLostStateIsNotTakenForOriginals(t *testing.T) {
 			options.StateLost = name == "removed"
 			must(m.Apply(ctx, files("new", "/etc/motd", "ours", "/etc/issue", "ours"), options))(t)
 			m.apply(files("empty"))
-			equal(t, "a managed file after it left the config", m.stat("/etc/motd").Type, disk.Absent)
+			equal(t, "a file that the host may have had, after it left the config", m.read("/etc/motd"), "ours")
 			equal(t, "the quarantine", m.quarantined(), []string{"/etc/issue=perhaps an original"})
 			equal(t, "pinned", must(m.Quarantine(ctx))(t)[0].Pinned, true)
 
@@ -232,7 +232,7 @@ func TestLostStateIsNotTakenForOriginals(t *testing.T) {
 			check(t, m.Reclaim(ctx, older))
 			equal(t, "the host after Reclaim", m.tree(), before)
 			m.apply(files("new", "/etc/motd", "ours"))
-			equal(t, "a stale file", m.stat("/etc/stale").Type, disk.Absent)
+			equal(t, "a stale drop-in", m.stat("/etc/app.d/stale").Type, disk.Absent)
 		})
 	}
 }

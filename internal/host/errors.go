@@ -50,7 +50,9 @@ type Undone struct {
 	Err     error
 }
 
-func (u *Undone) Error() string { return u.Failure.Config + " was undone: " + u.Failure.Message }
+func (u *Undone) Error() string {
+	return "the update to " + u.Failure.Config + " was undone: " + u.Failure.Message
+}
 
 func (u *Undone) Unwrap() error { return u.Err }
 

@@ -197,9 +197,9 @@ func TestAPackagesFileIsNeverDeletedForWantOfItsOriginal(t *testing.T) {
 	check(t, l.Reclaim(ctx, had))
 	l.repair()
 	warnings := l.release().Warnings
-	got := []string{l.read(sshdConfig), l.read(loginDefs), l.look("/etc/stale").Kind, l.read("/etc/fstab")}
-	equal(t, "the files", got, []string{"ours", l.shipped[loginDefs], "", "a vendor's, or an edit"})
-	equal(t, "it tells of the one that stays", len(warnings) == 1 && strings.HasPrefix(warnings[0], sshdConfig), true)
+	got := []string{l.read(sshdConfig), l.read(loginDefs), l.read("/etc/stale"), l.read("/etc/fstab")}
+	equal(t, "the files", got, []string{"ours", l.shipped[loginDefs], "ours", "a vendor's, or an edit"})
+	equal(t, "it tells of those that stay", len(warnings) == 2 && strings.HasPrefix(warnings[0], sshdConfig), true)
 }
 
 func TestAnEarlierReleasesRecoveryCopyIsReplacedBeforeItsFormatIs(t *testing.T) {
@@ -271,4 +271,25 @@ func TestAFileFromAConfigHasOnlyTheACLThatAPersonGivesIt(t *testing.T) {
 	equal(t, "a diff hides it", must(l.Plan(ctx, wanted, granted()))(t).Hidden[name], "it is not world-readable")
 	l.apply(wanted)
 	equal(t, "what the next contents have", l.look(name).Xattrs, hers)
+}
+
+func TestAFileWithoutAModeKeepsTheACLOfAPrivateOriginal(t *testing.T) {
+	const name = "/etc/secret.conf"
+	l := lived(t)
+	want := l.look(name)
+	for _, contents := range []string{"one", "two"} {
+		l.apply(oneFile(t, name, contents, ""))
+		// Without the ACL, its mask would be the group's rights.
+		equal(t, "the ACL", l.look(name).Xattrs[accessACL], want.Xattrs[accessACL])
+		equal(t, "drift", len(must(l.Verify(ctx, VerifyOptions{}))(t).Drift), 0)
+	}
+}
+
+func TestAnACLThatGrantsMoreThanTheModeIsDrift(t *testing.T) {
+	const name = "/etc/key"
+	l := lived(t)
+	l.apply(oneFile(t, name, "one", `, "mode": 384`))
+	check(t, unix.Setxattr(l.root+name, accessACL, []byte(acl(4, 4)), 0))
+	equal(t, "the drift", string(l.repair().Drift[0].Kind), "mode")
+	equal(t, "the ACL", l.look(name).Xattrs[accessACL], "")
 }

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/nodetend/nodetend/internal/host/disk"
@@ -82,6 +83,8 @@ func TestAnOverrideThatTheHostAddsLaterIsWarnedOf(t *testing.T) {
 		equal(t, "warnings before", len(must(m.Outranked(ctx))(t)), 0)
 		m.write(c.file, c.text)
 		hasWarning(t, must(m.Outranked(ctx))(t), c.warning)
+		// The agent keeps a sysctl at its value, whatever the boot has set.
+		equal(t, "it is not in effect", len(must(m.NotInEffect(ctx, nil))(t)) > 0, !strings.Contains(c.file, "sysctl"))
 		hasWarning(t, must(m.Plan(ctx, wanted, granted()))(t).Warnings, c.warning)
 	}
 }

@@ -185,6 +185,10 @@ func (s *session) nextOwed(may func(store.Owed) bool) int {
 func (s *session) closeUpdate() error {
 	open := slices.ContainsFunc(s.state.Owed, func(o store.Owed) bool { return o.ForUpdate })
 	if !s.state.Update.Provisional() && !open && !s.pending(resource.ToApply, resource.Waiting, resource.ToVerify) {
+		// Collecting goes by what is stored, so it comes after the save.
+		if s.store.HoldsSecretsForUndo(s.state) {
+			defer s.collect()
+		}
 		s.state.Undo = nil
 	}
 	// A new boot ID alone is not worth a write.

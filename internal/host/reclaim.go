@@ -86,7 +86,7 @@ func (h *Host) Reclaim(ctx context.Context, had *desired.Config) error {
 		return err
 	}
 	next := p.Next
-	generation := store.Generation{Number: next.NextNumber(), Name: had.Name, Time: s.now(), Manifest: document(p, p.Layout.Manifest), Format: store.Format, Note: "found in place", Variant: had.Variant}
+	generation := store.Generation{Number: next.NextNumber(), Name: had.Name, Time: s.now(), Manifest: document(p, p.Layout.Manifest), Format: store.Format, Note: store.FoundInPlace, Variant: had.Variant}
 	next.History, next.Current, next.Lost = append(slices.Clone(next.History), generation), generation.Number, false
 	next.Ledger = document(p, p.Records.NextLedger())
 	_, _, err = s.write(ctx, p.Records, next, p.Records.ToKeep())

@@ -172,7 +172,8 @@ func TestHostStateLostOrDamaged(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			p := newPool(t, 1)
 			n := p.nodes[0]
-			p.rollOut("50", files(motd, "hello", stale, "welcome"))
+			const dropin = "/etc/motd.d/welcome"
+			p.rollOut("50", files(motd, "hello", stale, "welcome", dropin, "welcome"))
 			n.agent.stop()
 			must(t, harm(n.path(stateDir)))
 			n.agent.start()
@@ -180,9 +181,10 @@ func TestHostStateLostOrDamaged(t *testing.T) {
 			n.write(motd, "edited")
 			n.awaitFile(motd, "hello")
 
-			// Had the file been taken for an original, it would now come back.
+			// Had the drop-in been taken for an original, it would now come back. The other file may have been the host's.
 			p.rollOut("50", files(motd, "hello"))
-			p.wantFile(stale, absent)
+			p.wantFile(dropin, absent)
+			p.wantFile(stale, "welcome")
 		})
 	}
 }

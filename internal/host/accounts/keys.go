@@ -117,6 +117,19 @@ func setOf(rows []string, key func(string) string) map[string]bool {
 	return set
 }
 
+// Claiming is the record in which no line that was given, and is no longer wanted, is the host's own.
+func (k Keys) Claiming(wanted []byte) Keys {
+	revoked := setOf(lines(Without(joinLines(k.Given), wanted)), strings.TrimSpace)
+	k.Own = slices.DeleteFunc(slices.Clone(k.Own), func(row string) bool { return revoked[strings.TrimSpace(row)] })
+	return k
+}
+
+// Without is a file without some lines.
+func Without(file, unwanted []byte) []byte {
+	drop := setOf(lines(unwanted), strings.TrimSpace)
+	return joinLines(slices.DeleteFunc(lines(file), func(row string) bool { return drop[strings.TrimSpace(row)] }))
+}
+
 // Rewrite is an authorized_keys file with another block.
 type Rewrite struct {
 	Contents []byte

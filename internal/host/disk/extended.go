@@ -51,6 +51,9 @@ func (e Extended) Labelled() bool { return e.All()[selinuxLabel] != "" }
 
 // ForOtherContents keeps the ACL and users' own attributes, and nothing that vouches for the bytes or empowers them.
 func (e Extended) ForOtherContents() Extended {
+	if e.Xattrs == "" {
+		return Extended{Exact: true}
+	}
 	xattrs := e.All()
 	maps.DeleteFunc(xattrs, func(key, _ string) bool { return key != accessACL && !strings.HasPrefix(key, "user.") })
 	return Extended{}.With(xattrs)

@@ -26,11 +26,10 @@ func (c *Comparison) report(item store.Item, s *Step, aspects []diff.Aspect, was
 		change.Op = disruption.OpBetween(diff.Type(s.Before.Type), diff.Type(s.After.Type))
 	}
 	change.Detail = detail(item, s, aspects, wanted)
-	private := func(n disk.Node) bool { return n.Type == disk.File && (n.Mode&0o044 != 0o044 || n.Extended.HasACL()) }
 	switch {
 	case item.Secret || wasSecret:
 		c.Hidden[change.Path] = "it comes from a Secret"
-	case private(s.Before) || private(s.After):
+	case isPrivate(s.Before) || isPrivate(s.After):
 		c.Hidden[change.Path] = "it is not world-readable"
 	default:
 		if dir, closed := c.records.closedAbove(s.Path); closed {

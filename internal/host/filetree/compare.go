@@ -123,8 +123,8 @@ func (c *Comparison) compareItem(resolved string, item store.Item, seen observat
 	s := c.AddStep(resolved, seen.Node, after)
 	s.Repair, s.Origin = drift, item.Origin
 	if item.Role != store.HardLink && after.Type == disk.File {
-		// It gets no ACL from its directory or its original. One that was set on nodetend's own file stays.
-		if s.After.Extended = (disk.Extended{Exact: true}); c.records.owned[resolved].Replaced && old.Matches(s.Before) {
+		// It gets no ACL from its directory, and its original's only through the item. One that was set on nodetend's own file stays.
+		if s.After.Extended = item.Extended.ForOtherContents(); c.records.owned[resolved].Replaced && old.Matches(s.Before) {
 			s.After.Extended = s.Before.Extended.ForOtherContents()
 		}
 	}
@@ -187,7 +187,11 @@ func (c *Comparison) target(item store.Item, seen observation) (after disk.Node,
 	case item.Role == store.HardLink:
 		return c.hardLinkTarget(item, seen)
 	case len(aspects) > 0 && item.Type == disk.File && !c.hasBytes(item.Node):
-		c.layout.obstruct(item, "%v; apply the config again", store.ErrNoBlob)
+		if item.Secret && !c.records.unchanged(item) {
+			c.layout.obstruct(item, "it comes from a Secret, and only the last two generations keep those; apply that config again")
+		} else {
+			c.layout.obstruct(item, "%v; apply the config again", store.ErrNoBlob)
+		}
 		return after, nil, false
 	}
 	return after, aspects, true

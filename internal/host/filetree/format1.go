@@ -16,7 +16,7 @@ import (
 // and file whole, and only its config says what was left to the host.
 func (r *Records) migrateLedger(current store.Manifest) {
 	r.Ledger.Accounts = r.Ledger.Accounts.Completed(current.Wanted)
-	blocks := sync.OnceValue(r.keyBlocks)
+	blocks, found := sync.OnceValue(r.keyBlocks), sync.OnceValue(r.foundInPlace)
 	for resolved, original := range r.owned {
 		old := r.Current[original.Path]
 		switch original.Replaced = true; {
@@ -25,12 +25,26 @@ func (r *Records) migrateLedger(current store.Manifest) {
 		case original.Type == disk.Directory && old.Role == store.Directory:
 			original.Set = given(old)
 		case original.Type == disk.Absent:
-			original.Unknown = true
+			original.Unknown, original.Found = true, found()[original.Path]
 		case original.Type == disk.File:
 			r.migrateFile(resolved, &original)
 		}
 		r.owned[resolved] = original
 	}
+}
+
+// foundInPlace lists the paths of a generation that was recorded without being written, unless an image tells what they were.
+func (r *Records) foundInPlace() map[string]bool {
+	paths := map[string]bool{}
+	for _, g := range r.state.History {
+		if g.Note == store.FoundInPlace && (!r.Provisioned() || r.imageEtc() == "") {
+			manifest, _ := store.ReadDocument[store.Manifest](r.Store, g.Manifest) // One that cannot be read tells nothing.
+			for _, item := range manifest.Items {
+				paths[item.Path] = true
+			}
+		}
+	}
+	return paths
 }
 
 // keyBlock is the keys that one generation gave a file, and for how long.

@@ -118,7 +118,7 @@ func (r *Records) recordOriginal(resolved string, item store.Item, found disk.No
 	case owned:
 		original = r.wholeOriginal(resolved, original, found)
 	case r.Lost && r.mayBeOurs(resolved, item, found):
-		original = store.Original{Since: r.Now(), Unknown: true}
+		original = store.Original{Since: r.Now(), Unknown: true, Found: !r.InDoubt || !r.Provisioned() || r.imageEtc() == ""}
 	default:
 		original = store.Original{Node: r.WithExtended(resolved, found), Since: r.Now(), Edited: r.isEdited(resolved, found, nil)}
 		original.Conffile = found.Type == disk.File && r.packages().ListedByDpkg(resolved)

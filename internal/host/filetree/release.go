@@ -54,7 +54,7 @@ func (c *Comparison) release(resolved string, original store.Original) bool {
 		return false
 	}
 	displaced := c.Displaced
-	after, upgraded := c.records.currentOriginal(resolved, original, seen.Node)
+	after, upgraded := c.records.likeliestOriginal(resolved, original, seen.Node)
 	if seen.Type == disk.Directory && after.Type == disk.Directory {
 		after = without(seen.Node, original.Node, original.Set, store.Attributes{})
 	}
@@ -68,8 +68,8 @@ func (c *Comparison) release(resolved string, original store.Original) bool {
 	case seen.Type == disk.Directory && after.Type == disk.Absent:
 		c.records.made[resolved] = true
 		return true
-	case original.Unknown && !upgraded && seen.Type == disk.File && c.records.belongsToPackage(resolved):
-		c.Warn("%s is left as it is: it is a package's, and its original is not known; reinstall that package to get its version", old.Path)
+	case !upgraded && c.records.whyItStays(resolved, original, seen.Node) != "":
+		c.Warn("%s is left as it is: %s", old.Path, c.records.whyItStays(resolved, original, seen.Node))
 		return true
 	case after.Type == disk.File && !c.hasBytes(after):
 		c.Warn("%s is left as it is: its original cannot come back, because %v", old.Path, store.ErrNoBlob)
@@ -86,7 +86,9 @@ func (c *Comparison) release(resolved string, original store.Original) bool {
 		}
 	}
 	s := c.AddStep(resolved, seen.Node, after)
-	if !s.InPlace() && (!upgraded || !after.SameContents(seen.Node)) {
+	if original.Found && !upgraded && !old.Secret && seen.Type == disk.File {
+		c.Displace(old.Path, resolved, seen.Node, ReasonLost)
+	} else if !s.InPlace() && (!upgraded || !after.SameContents(seen.Node)) {
 		c.displaceDrift(s, old, seen)
 	}
 	old.Origin = ""

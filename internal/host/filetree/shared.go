@@ -155,6 +155,10 @@ func (r *Records) replaceParts(resolved string, contents []byte, original *store
 	}
 	original.Lines, displaces = edited.Records, displaces || edited.Displaces
 	if len(keys)+len(original.Keys.Given) > 0 {
+		// Ignition marks no block, so its copies of the config's lines pass for the host's own.
+		if r.Provisioned() {
+			original.Keys = original.Keys.Claiming(keys)
+		}
 		rewrite := original.Keys.Replace(result, keys)
 		if rewrite.Staying > 0 {
 			r.Warn("%s: %d of the revoked keys stay authorized, because the host had them before nodetend did; remove them there by hand", resolved, rewrite.Staying)

@@ -142,7 +142,7 @@ func (r *Records) originalOf(resolved string, original store.Original, found dis
 			return seen, err
 		}
 	}
-	if seen.Node, _ = r.currentOriginal(resolved, original, found); original.Unknown && seen.Type == disk.Absent && r.belongsToPackage(resolved) {
+	if seen.Node, _ = r.likeliestOriginal(resolved, original, found); seen.Type == disk.Absent && found.Type == disk.File && r.whyItStays(resolved, original, found) != "" {
 		// All that is known of the host's own contents is what is there.
 		seen.Node, r.elsewhere[found.Sum] = r.WithExtended(resolved, found), resolved
 	}

@@ -52,8 +52,14 @@ func (p *Plan) Ineffective(path, why string) {
 	if c, changed := p.Changed(path); changed && !p.Returning() {
 		p.Lacking.Refuse(path, c.Origin, "%s", why)
 	} else {
-		p.Warn("%s: %s", path, why)
+		p.WarnIneffective(path, why)
 	}
+}
+
+// WarnIneffective tells of a file that the host has, and that does not do what it says.
+func (p *Plan) WarnIneffective(path, why string) {
+	p.Warn("%s: %s", path, why)
+	p.NotInEffect = append(p.NotInEffect, findings.Problem{Subject: path, Why: why})
 }
 
 // Manages reports whether the manifest has an item at a resolved path. Unlike Layout.Placed, it serves in a check too, which places nothing.

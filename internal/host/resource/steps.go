@@ -90,6 +90,8 @@ type Plan struct {
 	// Incoming says that the Prelude may bring what is Lacking. That counts only where it does not.
 	Incoming bool
 	Lacking  findings.List
+	// NotInEffect is those of the warnings that are about a file which does not do what it says.
+	NotInEffect []findings.Problem
 	// SkipUnsupported has Unsupported add to LeftOut, and not refuse.
 	SkipUnsupported bool
 	LeftOut         []string

@@ -160,7 +160,7 @@ func (s *Store) Collect(snapshot *Snapshot) error {
 
 func (s *Store) used(state State) (map[string]bool, error) {
 	used := map[string]bool{}
-	// The generations that keep all their downloads come first, and then the newest, for as long as there is room.
+	// The generations that keep their secrets and all their downloads come first, and then the newest, for as long as there is room.
 	essential, room := state.essential(), int64(MaxOlderDownloads)
 	downloads, _ := s.fs.ReadDir(s.path(downloadsDir)) // Without the list, every blob is kept.
 	generations := slices.Clone(state.History)
@@ -175,6 +175,9 @@ func (s *Store) used(state State) (map[string]bool, error) {
 		}
 		used[generation.Manifest] = true
 		for _, item := range manifest.Items {
+			if item.Secret && i >= len(essential) {
+				continue
+			}
 			if _, downloaded := slices.BinarySearch(downloads, item.Sum); downloaded && i >= len(essential) && !used[item.Sum] {
 				if item.Size > room {
 					continue

@@ -92,6 +92,9 @@ type Generation struct {
 	Format int `json:"format,omitempty"`
 }
 
+// FoundInPlace is the Note of a generation that the host had without a record of it.
+const FoundInPlace = "found in place"
+
 // Outdated reports a generation of format 1, which has each directory and file whole, whatever its config left to the host.
 func (g Generation) Outdated() bool { return g.Number != 0 && g.Format == 0 }
 
@@ -250,6 +253,7 @@ type Item struct {
 	Secret bool   `json:"secret,omitempty"`
 	Origin string `json:"origin,omitempty"`
 	// Keep says which attributes of a Directory or a Fragment stay the host's. Node's then count only for a new one.
+	// For a whole file it says which of Node's were taken from a private original.
 	Keep Keep `json:"keep,omitzero"`
 	// Keys is, for a Fragment, the sum of a block of keys that its file has too.
 	Keys string `json:"keys,omitempty"`

@@ -43,6 +43,8 @@ type Original struct {
 	Conffile bool `json:"conffile,omitempty"`
 	// Unknown says that the record of what was there may have been lost.
 	Unknown bool `json:"unknown,omitempty"`
+	// Found adds that something was at the path by then, and that the host may well have had one of its own.
+	Found bool `json:"found,omitempty"`
 	// Set is what nodetend has set on a directory or a Shared file. Node has the earlier values.
 	Set Attributes `json:"set,omitzero"`
 

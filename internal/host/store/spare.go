@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"slices"
@@ -37,6 +38,17 @@ func (s State) essential() []Generation {
 		}
 	}
 	return slices.DeleteFunc(list, func(g Generation) bool { return g.Number == 0 })
+}
+
+// HoldsSecretsForUndo reports whether secrets may be stored only because the way back from an update is open.
+func (s *Store) HoldsSecretsForUndo(state State) bool {
+	if state.Undo == nil {
+		return false
+	}
+	return slices.ContainsFunc(state.essential()[min(1, state.Current):], func(g Generation) bool {
+		manifest, _ := s.Read(g.Manifest)                        // One that cannot be read holds nothing.
+		return bytes.Contains(manifest, []byte(`"secret":true`)) // To decode it would slow every update.
+	})
 }
 
 // DropDownloads removes all downloads, held or not, unless a download is under way.

@@ -65,6 +65,8 @@ type File struct {
 	OnOriginal bool
 	// KeepMode is set with OnOriginal where the config gives no mode: Mode then counts only if there is no original.
 	KeepMode bool
+	// DefaultMode is set for a file with contents and no mode: Mode then gives way to that of a private original.
+	DefaultMode bool
 	// Append is all fragments, decoded and joined. It follows Contents or the original.
 	Append content.Content
 	// Parts stands in for Contents and Append where any of them is remote, until the host has downloaded it.

@@ -79,7 +79,7 @@ func (d *decoder) node(n types.Node) Node {
 func (d *decoder) file(ctx context.Context, in *types.File) (File, error) {
 	file := File{Node: d.node(in.Node), Mode: fileMode(ptr.Deref(in.Mode, 0o644)), OnOriginal: ignition.KeepsContents(in)}
 	file.EmptySource = !file.OnOriginal && *in.Contents.Source == ""
-	file.KeepMode = file.OnOriginal && in.Mode == nil
+	file.KeepMode, file.DefaultMode = file.OnOriginal && in.Mode == nil, !file.OnOriginal && in.Mode == nil
 	var parts []Part
 	for _, resource := range append([]types.Resource{in.Contents}, in.Append...) {
 		part, err := d.part(ctx, resource)

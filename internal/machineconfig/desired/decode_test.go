@@ -58,10 +58,10 @@ func TestEverythingIsDecoded(t *testing.T) {
 	want := &Config{
 		Name: "r",
 		Files: []File{
-			{Node: Node{Path: "/a", User: Account{Name: "ops"}, Group: Account{ID: new(0)}, Origin: "50-a"}, Mode: 0o644, Contents: content.Of([]byte("x")), Append: content.Of([]byte("1+2"))},
+			{Node: Node{Path: "/a", User: Account{Name: "ops"}, Group: Account{ID: new(0)}, Origin: "50-a"}, Mode: 0o644, DefaultMode: true, Contents: content.Of([]byte("x")), Append: content.Of([]byte("1+2"))},
 			{Node: Node{Path: "/b"}, OnOriginal: true, Append: content.Of([]byte("more"))},
 			{Node: Node{Path: "/c"}, Mode: 0o644, OnOriginal: true, KeepMode: true},
-			{Node: Node{Path: "/slip"}, Mode: 0o644, EmptySource: true},
+			{Node: Node{Path: "/slip"}, Mode: 0o644, DefaultMode: true, EmptySource: true},
 			{Node: Node{Path: "/kept"}, Mode: 0o600, OnOriginal: true},
 		},
 		Directories:     []Directory{{Node{Path: "/d"}, 0o777 | fs.ModeSticky, false}, {Node{Path: "/e"}, 0o755, true}},

@@ -23,6 +23,8 @@ type Path struct {
 type Artifact struct {
 	Node
 	Mode fs.FileMode
+	// DefaultMode is as in a File.
+	DefaultMode bool
 	// URL starts with https:// or oci://, and SHA256 is the digest of what it gives.
 	URL, SHA256 string
 	// Member names the file within a tar, a zip or an image. Empty means the whole download.

@@ -95,7 +95,7 @@ func artifactOf(in v1alpha1.Artifact, origin string) Artifact {
 	}
 	return Artifact{
 		Node: Node{Path: in.Path, User: account(in.User), Group: account(in.Group), Origin: origin},
-		Mode: fileMode(int(ptr.Deref(in.Mode, 0o644))), URL: in.URL, SHA256: in.SHA256, Member: in.Member,
+		Mode: fileMode(int(ptr.Deref(in.Mode, 0o644))), DefaultMode: in.Mode == nil, URL: in.URL, SHA256: in.SHA256, Member: in.Member,
 	}
 }
 

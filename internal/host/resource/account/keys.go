@@ -49,7 +49,7 @@ func (p *plan) gatherKeys(users []desired.User) map[string]*keyring {
 	name := ".ssh/authorized_keys"
 	if len(users) > 0 {
 		if release, _ := p.Layout.Read("/etc/os-release"); coreOS.Match(release) {
-			name += ".d/ignition"
+			name += ignitionsFragment
 		}
 	}
 	keyrings, keyringOf := map[string]*keyring{}, map[string]*keyring{}

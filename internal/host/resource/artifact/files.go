@@ -43,7 +43,7 @@ func remoteFiles(wanted *desired.Config) (files []remoteFile) {
 	}
 	for _, artifact := range wanted.Artifacts {
 		only := download(fetch.Source{URL: artifact.URL, Digest: sha256Digest(artifact.SHA256), Member: artifact.Member})
-		files = append(files, remoteFile{desired.File{Node: artifact.Node, Mode: artifact.Mode}, []part{only}, only.key})
+		files = append(files, remoteFile{desired.File{Node: artifact.Node, Mode: artifact.Mode, DefaultMode: artifact.DefaultMode}, []part{only}, only.key})
 	}
 	return files
 }

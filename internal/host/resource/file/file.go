@@ -115,7 +115,9 @@ func compileFile(p *resource.Plan, file desired.File) {
 	if file.OnOriginal {
 		item.Role, item.Keep = store.Fragment, keep(file.Node, file.KeepMode)
 	}
-	item.Node = p.HoldContent(item.Node, contents)
+	if item.Node = p.HoldContent(item.Node, contents); file.DefaultMode {
+		item = p.Layout.AsPrivateAsOriginal(item, keep(file.Node, true))
+	}
 	p.Layout.Place(item)
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/nodetend/nodetend/internal/host/resource/crio"
 	"github.com/nodetend/nodetend/internal/host/resource/file"
 	"github.com/nodetend/nodetend/internal/host/resource/kernelargs"
+	"github.com/nodetend/nodetend/internal/host/resource/kubeadm"
 	"github.com/nodetend/nodetend/internal/host/resource/kubelet"
 	"github.com/nodetend/nodetend/internal/host/resource/line"
 	"github.com/nodetend/nodetend/internal/host/resource/module"
@@ -17,6 +18,7 @@ import (
 	"github.com/nodetend/nodetend/internal/host/resource/packages"
 	"github.com/nodetend/nodetend/internal/host/resource/service"
 	"github.com/nodetend/nodetend/internal/host/resource/sysctl"
+	"github.com/nodetend/nodetend/internal/host/resource/trust"
 	"github.com/nodetend/nodetend/internal/host/resource/unit"
 	"github.com/nodetend/nodetend/internal/host/resource/volatile"
 )
@@ -38,6 +40,8 @@ var All = []resource.Kind{
 	check.Kind{},
 	module.Kind{}, // Before the sysctls that modules bring.
 	sysctl.Kind{},
+	trust.Kind{},
+	kubeadm.Kind{}, // Before the kubelet, whose settings it may bring back.
 	kubelet.Kind{}, // Late, since it may stop the kubelet.
 	volatile.Kind{},
 }

@@ -97,7 +97,7 @@ func checkDropins(p *resource.Plan, view filetree.View, next setup) {
 		case next.folder == "":
 			p.Ineffective(item.Path, "this host's kubelet runs without --config-dir, so it reads no drop-ins; "+next.cure())
 		case next.folder != folder && !copiesFrom(next, folder):
-			p.Warn("%s is not in effect, since the kubelet reads %s; the next update moves it there", item.Path, next.folder)
+			p.WarnIneffective(item.Path, "it is not in effect, since the kubelet reads "+next.folder+"; the next update moves it there")
 		default:
 			checkSettings(p, view, item, next)
 		}
@@ -137,7 +137,7 @@ func checkSettings(p *resource.Plan, view filetree.View, item store.Item, next s
 		}
 		report := p.Ineffective
 		if spell(earlier[key]) == spell(value) {
-			report = func(file, why string) { p.Warn("%s: %s", file, why) }
+			report = p.WarnIneffective
 		}
 		name := strings.ToLower(key)
 		if other := flagNames[name]; other != "" {

@@ -68,6 +68,7 @@ func compileUnitFiles(p *resource.Plan, unit desired.Unit) {
 			item.UID, item.GID = p.Owners.Owner(desired.Node{})
 			item.Mode = 0o644
 			item.Node = p.Hold(item.Node, []byte(contents))
+			item = p.Layout.AsPrivateAsOriginal(item, store.Keep{Mode: true})
 		}
 		p.Layout.Place(item)
 	}
