@@ -251,13 +251,25 @@ func TestVersionThatTheMirrorDroppedIsRebuiltAndEditsStayEdits(t *testing.T) {
 	equal(t, "the edit after a later upgrade", h.Read("/etc/edited"), "mine")
 }
 
-func TestPlanSaysWhereAnRPMHasNoWayBack(t *testing.T) {
+func TestAnRPMThatNoRepositoryHasIsRebuiltForTheWayBack(t *testing.T) {
 	t.Parallel()
 	h := onPackages(t, packagetest.New(t, pkgversion.RPM, t.TempDir()))
-	h.Install(pkg{Name: "a", Version: "1-1"})
-	h.Publish(pkg{Name: "a", Version: "2-1"})
-	equal(t, "the warnings", must(h.plan(withPackages("a", "a=2")))(t).Warnings,
-		[]string{"package a has no way back: no repository has 1-1 any more, so it stays changed if the update is undone"})
+	version := func(v string) []pkg {
+		return []pkg{{Name: "a", Version: v, Files: map[string]string{"/usr/bin/a": v}}, {Name: "empty", Version: v}}
+	}
+	h.Install(version("1-1")...)
+	h.Publish(version("2-1")...)
+	h.apply(withPackages("first"))
+	patched := withPackages("second", "a>=2-1", "empty>=2-1")
+	must(h.host.Apply(ctx, patched, ApplyOptions{Allow: disruption.DisruptReboot, ConfirmWithin: time.Hour}))(t)
+	equal(t, "the warnings of a revert", must(h.host.Revert(ctx, Failure{}))(t).Warnings, nil)
+	h.has("a=1-1 empty=1-1")
+
+	h.apply(patched)
+	h.Withdraw()
+	must(h.host.Rollback(ctx, 0, anyDisruption))(t)
+	h.has("a=1-1 empty=1-1")
+	equal(t, "the file", h.Read("/usr/bin/a"), "1-1")
 }
 
 func TestManagedFilesWinOverThePackagesWithNoDrift(t *testing.T) {

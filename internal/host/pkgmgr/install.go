@@ -177,7 +177,7 @@ func (m *Manager) check(ctx context.Context, steps []Step) error {
 	return m.Sound(have)
 }
 
-// Rebuild makes an installed package's file again, in a folder of the host. It is errors.ErrUnsupported for RPMs.
-func (m *Manager) Rebuild(p Package, dir string) error {
-	return m.rebuild(p, filepath.Join(m.Root, dir, m.fileName(p.Name, p.Build)))
+// Rebuild makes an installed package's file again, in a folder of the host.
+func (m *Manager) Rebuild(ctx context.Context, p Package, dir string) error {
+	return m.rebuild(ctx, p, filepath.Join(m.Root, dir, m.fileName(p.Name, p.Build)))
 }

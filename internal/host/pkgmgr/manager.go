@@ -72,8 +72,8 @@ type backend interface {
 	obtainable(ctx context.Context, w *Workspace, packages []Wish) ([]bool, error)
 	// download puts packages into a folder, under their fileName.
 	download(ctx context.Context, w *Workspace, packages []Wish, dir string) error
-	// rebuild is errors.ErrUnsupported where a package cannot be made again from its installed files.
-	rebuild(p Package, file string) error
+	// rebuild makes a package again from its installed files.
+	rebuild(ctx context.Context, p Package, file string) error
 
 	install(ctx context.Context, run installation, steps []Step) error
 	// conclude follows an installation that the database shows, perhaps in another process. It bears repeating.

@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"compress/gzip"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -22,7 +23,7 @@ import (
 //
 // It leaves out the configuration files that have been edited. With them, dpkg would take the edit for the package's own
 // contents, and overwrite it at the next upgrade. Without them it keeps each as it is.
-func (a apt) rebuild(p Package, file string) error {
+func (a apt) rebuild(_ context.Context, p Package, file string) error {
 	var record paragraph
 	err := a.scan(dpkgStatus, func(found paragraph) {
 		if found.field("Package") == p.Name && found.field("Architecture") == p.Arch {

@@ -3,7 +3,6 @@ package pkgmgr
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path"
@@ -144,5 +143,3 @@ func (d dnf) files(ctx context.Context, packages []Package) (map[string][]string
 	}
 	return byName, nil
 }
-
-func (dnf) rebuild(Package, string) error { return errors.ErrUnsupported }

@@ -119,7 +119,7 @@ func (j *job) gather(ctx context.Context, w *pkgmgr.Workspace, s *solution) erro
 			old, size = append(old, pkgmgr.Wish{Name: step.Name, Build: step.From}), size+was.Size/2
 		}
 	}
-	// A removal needs no repository, but for the way back of what cannot be rebuilt.
+	// A removal needs no repository, but the vendor's signed RPM is a better way back than a rebuilt one.
 	if len(old) > 0 && j.m.Format() == pkgversion.RPM {
 		if err := w.Refresh(ctx); err != nil {
 			s.Warnings = append(s.Warnings, err.Error())
@@ -131,14 +131,11 @@ func (j *job) gather(ctx context.Context, w *pkgmgr.Workspace, s *solution) erro
 	}
 	var rebuild []pkgmgr.Package
 	for i, wish := range old {
-		was, _ := j.have.Find(wish.Name, wish.Build)
-		switch {
-		case obtainable[i]:
+		if obtainable[i] {
 			download = append(download, wish)
-		case j.m.Format() == pkgversion.Deb:
+		} else {
+			was, _ := j.have.Find(wish.Name, wish.Build)
 			rebuild = append(rebuild, was)
-		default:
-			s.Warnings = append(s.Warnings, fmt.Sprintf("%s has no way back: no repository has %s any more, so it stays changed if the update is undone", subject(wish.Name), wish.Version))
 		}
 	}
 	s.Room = j.room(s.Steps)
@@ -181,7 +178,7 @@ func (j *job) fetch(ctx context.Context, w *pkgmgr.Workspace, download []pkgmgr.
 		written = append(written, j.file(wish.Name, wish.Build))
 	}
 	for _, p := range rebuild {
-		if err := errors.Join(ctx.Err(), j.m.Rebuild(p, dir)); err != nil {
+		if err := errors.Join(ctx.Err(), j.m.Rebuild(ctx, p, dir)); err != nil {
 			return fmt.Errorf("rebuilding %s %s from its installed files, for the way back: %w", p.Name, p.Version, err)
 		}
 		written = append(written, j.file(p.Name, p.Build))

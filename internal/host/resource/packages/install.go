@@ -157,7 +157,7 @@ func (i *installer) goBack(ctx context.Context) error {
 	steps := slices.DeleteFunc(slices.Clone(i.Back), func(s pkgmgr.Step) bool {
 		if !s.Removes() && !isFile(i.FS, path.Join(i.dir, i.m.FileName(s.Name, s.To))) {
 			if !have.Shows(s) {
-				i.Warn(fmt.Sprintf("%s cannot go back to %s, which no repository had any more", subject(s.Name), s.To.Version))
+				i.Warn(fmt.Sprintf("%s cannot go back to %s, whose file is no longer kept", subject(s.Name), s.To.Version))
 			}
 			return true
 		}
