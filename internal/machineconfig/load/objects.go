@@ -172,8 +172,8 @@ func (f *file) object(n *yaml.Node, kind string, listed bool) {
 	case s.options.Cluster && version == "v1" && (kind == "Secret" || kind == "ConfigMap"),
 		s.options.Cluster && (group+"/"+kind == "bitnami.com/SealedSecret" || group+"/"+kind == "external-secrets.io/ExternalSecret"):
 		f.keyValues(n, kind)
-	case group == mcfgv1.GroupName && member(member(n, "spec"), "config") != nil:
-		s.report(diagnostics.Error, f.name, n.Line, "the kind %.60q is unknown; write `kind: MachineConfig`", kind)
+	case kindBySpec(group, n) != "":
+		s.report(diagnostics.Error, f.name, n.Line, "the kind %.60q is unknown; write `kind: %s`", kind, kindBySpec(group, n))
 	case group == v1alpha1.GroupVersion.Group && !slices.Contains(ownKinds(), kind):
 		s.report(diagnostics.Error, f.name, n.Line, "the kind %.60q is unknown; %s has %s", kind, group, strings.Join(ownKinds(), ", "))
 	case kind == "Template" && member(n, "objects") != nil:
@@ -185,6 +185,23 @@ func (f *file) object(n *yaml.Node, kind string, listed bool) {
 		f.unwrap(n, kind)
 		s.report(diagnostics.Note, f.name, n.Line, "skipped %s", strings.TrimSpace(fmt.Sprintf("%.60s %.100s", kind, textOf(member(member(n, "metadata"), "name")))))
 	}
+}
+
+// kindBySpec tells what an object with a misspelt kind was meant to be. To skip it would drop its settings from the host.
+func kindBySpec(group string, n *yaml.Node) string {
+	for _, telling := range []struct{ group, key, kind string }{
+		{mcfgv1.GroupName, "config", "MachineConfig"},
+		{mcfgv1.GroupName, "kernelArguments", "MachineConfig"},
+		{mcfgv1.GroupName, "kubeletConfig", "KubeletConfig"},
+		{mcfgv1.GroupName, "containerRuntimeConfig", "ContainerRuntimeConfig"},
+		{mcfgv1.GroupName, "machineConfigSelector", "MachineConfigPool"},
+		{operatorv1.GroupName, "nodeDisruptionPolicy", "MachineConfiguration"},
+	} {
+		if group == telling.group && member(member(n, "spec"), telling.key) != nil {
+			return telling.kind
+		}
+	}
+	return ""
 }
 
 // expand returns an object's members, or nil once it has reported why not.
