@@ -168,7 +168,7 @@ func (f *joinFlags) print(cmd *cobra.Command, result *join.Result) error {
 		lines = append(lines, "Reboot if any of these is read only at boot: "+strings.Join(result.NotRebootedFor, ", "))
 	}
 	if result.RebootOwed && !f.reboot {
-		lines = append(lines, "The kernel arguments need a reboot. Once this host is a node, the agent asks for one.")
+		lines = append(lines, "Kernel arguments, or files that are read only at boot, need a reboot. Once this host is a node, the agent asks for one.")
 	}
 	_, err := fmt.Fprintln(cmd.OutOrStdout(), strings.Join(lines, "\n"))
 	return err

@@ -14,6 +14,7 @@ import (
 	"github.com/nodetend/nodetend/internal/host"
 	"github.com/nodetend/nodetend/internal/machineconfig/desired"
 	"github.com/nodetend/nodetend/internal/machineconfig/hostconfig"
+	"github.com/nodetend/nodetend/internal/machineconfig/hostpath"
 	"github.com/nodetend/nodetend/internal/rollout/disruption"
 )
 
@@ -35,7 +36,7 @@ type Result struct {
 	Changes []disruption.Change `json:"changes"`
 	// NotRebootedFor lists the paths and units for which a node would have been rebooted.
 	NotRebootedFor []string `json:"notRebootedFor,omitempty"`
-	// RebootOwed is set for kernel arguments.
+	// RebootOwed is set for kernel arguments, and for files that are read only at boot.
 	RebootOwed bool `json:"rebootOwed"`
 	// Omitted is what the agent adds once the host is a node.
 	Omitted  []string `json:"omitted,omitempty"`
@@ -85,7 +86,7 @@ func Join(ctx context.Context, parcel *firstboot.Parcel, options Options) (*Resu
 		return nil, err
 	}
 	result.Changes, result.Warnings = applied.Changes, applied.Warnings
-	result.RebootOwed = disruption.Level(applied.Owed) == disruption.DisruptReboot || len(applied.OwedKernelArguments) > 0
+	result.RebootOwed = disruption.Level(slices.Concat(applied.Owed, applied.Skipped)) == disruption.DisruptReboot || len(applied.OwedKernelArguments) > 0
 	if err := service.install(ctx); err != nil {
 		return nil, fmt.Errorf("install the agent as a service: %w", err)
 	}
@@ -109,7 +110,15 @@ func decode(ctx context.Context, parcel *firstboot.Parcel) (*desired.Config, err
 	return wanted, nil
 }
 
-// withoutReboots is the built-in policy, and an entry for each path and unit that it does not list.
+// readAtBoot is what the host has read by the time of a join, and reads again only at its next boot.
+var readAtBoot = []string{
+	"/etc/fstab", "/etc/crypttab", "/etc/modprobe.d", "/etc/udev/rules.d", "/etc/tmpfiles.d", "/etc/sysusers.d", "/etc/selinux/config",
+	"/etc/systemd/system.conf", "/etc/systemd/system.conf.d", "/etc/systemd/logind.conf", "/etc/systemd/logind.conf.d",
+	"/etc/systemd/resolved.conf", "/etc/systemd/resolved.conf.d", "/etc/systemd/timesyncd.conf", "/etc/systemd/timesyncd.conf.d",
+	"/etc/systemd/network", "/etc/netplan", "/etc/network", "/etc/NetworkManager",
+}
+
+// withoutReboots is the built-in policy, and an entry for each path and unit that it does not list, except those of readAtBoot.
 func withoutReboots(changes []disruption.Change) (_ disruption.Policy, unlisted []string, _ error) {
 	var own operatorv1.NodeDisruptionPolicyConfig
 	nothing := []operatorv1.NodeDisruptionPolicySpecAction{{Type: operatorv1.NoneSpecAction}}
@@ -117,6 +126,7 @@ func withoutReboots(changes []disruption.Change) (_ disruption.Policy, unlisted 
 	for _, c := range changes {
 		switch {
 		case c.Kind == disruption.KernelArguments || disruption.Level(builtIn.Actions([]disruption.Change{c})) < disruption.DisruptReboot:
+		case slices.ContainsFunc(readAtBoot, func(root string) bool { return hostpath.Within(c.Path, root) }):
 		case c.Kind == disruption.Unit:
 			own.Units = append(own.Units, operatorv1.NodeDisruptionPolicySpecUnit{Name: operatorv1.NodeDisruptionPolicyServiceName(c.Name), Actions: nothing})
 			unlisted = append(unlisted, c.Name)

@@ -1,6 +1,7 @@
 package join
 
 import (
+	"bytes"
 	"encoding/json"
 	"encoding/pem"
 	"errors"
@@ -58,7 +59,7 @@ func contents(path string) string {
 	return string(text)
 }
 
-func TestAJoinOwesARebootOnlyForKernelArguments(t *testing.T) {
+func TestAJoinOwesARebootOnlyForWhatIsReadAtBoot(t *testing.T) {
 	options, p := newHost(t), parcel()
 	result, err := Join(t.Context(), p, options)
 	must(t, err)
@@ -79,6 +80,12 @@ func TestAJoinOwesARebootOnlyForKernelArguments(t *testing.T) {
 	p.Config.Spec.KernelArguments = []string{"nosmt"}
 	if result, err := Join(t.Context(), p, newHost(t)); err != nil || !result.RebootOwed {
 		t.Errorf("with a kernel argument: %+v, %v", result, err)
+	}
+
+	p = parcel()
+	p.Config.Spec.Config.Raw = bytes.ReplaceAll(p.Config.Spec.Config.Raw, []byte("/etc/key"), []byte("/etc/modprobe.d/deny.conf"))
+	if result, err := Join(t.Context(), p, newHost(t)); err != nil || !result.RebootOwed {
+		t.Errorf("with a module's blacklist: %+v, %v", result, err)
 	}
 }
 
