@@ -72,6 +72,7 @@ type PromQLGate struct {
 	Query string `json:"query"`
 	// SecretName names a Secret in nodetend-system with any of these keys: token, for a bearer token;
 	// username and password; tls.crt and tls.key, for a client certificate; ca.crt, to trust the server by.
+	// Credentials are sent only if the Secret's key url has this gate's URL.
 	// +kubebuilder:validation:MaxLength=253
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$`
 	// +optional

@@ -171,7 +171,7 @@ func TestPromQLGateWaitsForANewSampleAndIsProbedThroughTheSoak(t *testing.T) {
 	p.setPolicy(soaking("1h", v1alpha1.Gates{PromQL: []v1alpha1.PromQLGate{gate}, Period: "1s"}))
 	p.apply("50", files(motd, "new"))
 	p.awaitStatus("Verifying", "its Secret "+protocol.Namespace+"/"+p.name+" does not exist")
-	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: protocol.Namespace, Name: p.name}, StringData: map[string]string{"token": "t"}}
+	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: protocol.Namespace, Name: p.name}, StringData: map[string]string{"token": "t", "url": gate.URL}}
 	must(t, cluster.Client.Create(t.Context(), secret))
 	defer remove(t, secret, secret.Namespace, secret.Name)
 	p.awaitStatus("Verifying", "has no sample from after the update yet")

@@ -209,6 +209,7 @@ spec:
                           description: |-
                             SecretName names a Secret in nodetend-system with any of these keys: token, for a bearer token;
                             username and password; tls.crt and tls.key, for a client certificate; ca.crt, to trust the server by.
+                            Credentials are sent only if the Secret's key url has this gate's URL.
                           maxLength: 253
                           pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                           type: string

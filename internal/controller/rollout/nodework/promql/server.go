@@ -1,6 +1,7 @@
 package promql
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -9,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -23,6 +25,8 @@ import (
 const (
 	answerLimit  = 4 << 20
 	queryTimeout = 10 * time.Second
+	// addressesKey is the key of a Secret that lists where its credentials may go.
+	addressesKey = "url"
 )
 
 // server is one Prometheus, and the way in to it.
@@ -42,7 +46,7 @@ func connect(address string, secret *corev1.Secret) (*server, error) {
 	}
 	s := &server{host: parsed.Host, transport: http.DefaultTransport.(*http.Transport).Clone()}
 	if secret != nil {
-		if err := s.readSecret(secret.Data); err != nil {
+		if err := cmp.Or(s.readSecret(secret.Data), s.checkAddress(secret.Data, address)); err != nil {
 			return nil, fmt.Errorf("its Secret %s/%s %w", secret.Namespace, secret.Name, err)
 		}
 	}
@@ -84,6 +88,21 @@ func (s *server) readSecret(data map[string][]byte) error {
 		config.Certificates = []tls.Certificate{pair}
 	}
 	s.transport.TLSClientConfig = config
+	return nil
+}
+
+// checkAddress lets the Secret say where its credentials go, or whoever may edit a policy could have any Secret of
+// the namespace sent to a server of theirs. The errors do not show the Secret's URLs, which may be secret too.
+func (s *server) checkAddress(data map[string][]byte, address string) error {
+	allowed := strings.Fields(string(data[addressesKey]))
+	switch {
+	case s.token == "" && s.username == "" && len(data[corev1.TLSPrivateKeyKey]) == 0:
+		return nil
+	case len(allowed) == 0:
+		return errors.New("does not say where its credentials may go; if they are for this gate, add the key url to it, with the gate's url")
+	case !slices.ContainsFunc(allowed, func(a string) bool { return strings.TrimRight(a, "/") == strings.TrimRight(address, "/") }):
+		return errors.New("is for another server: its key url does not have the gate's url; correct one of the two")
+	}
 	return nil
 }
 

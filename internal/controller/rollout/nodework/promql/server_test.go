@@ -41,7 +41,7 @@ func checkWith(t *testing.T, address, want string, pairs ...string) {
 	t.Helper()
 	var secret *corev1.Secret
 	if len(pairs) > 0 {
-		secret = &corev1.Secret{Data: map[string][]byte{}}
+		secret = &corev1.Secret{Data: map[string][]byte{"url": []byte(address)}}
 	}
 	for i := 0; i < len(pairs); i += 2 {
 		secret.Data[pairs[i]] = []byte(pairs[i+1])
@@ -116,6 +116,27 @@ func TestTokenGoesToTheGatesServerAlone(t *testing.T) {
 	if checkWith(t, proxy.URL+"/moved", "passes", "token", password); strayed.Load() {
 		t.Error("the token followed a redirect to another server")
 	}
+}
+
+func TestCredentialsGoOnlyWhereTheirSecretSays(t *testing.T) {
+	var asked atomic.Bool
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		asked.Store(true)
+		fmt.Fprint(w, `{"status": "success", "data": {"resultType": "scalar", "result": [1, "1"]}}`)
+	}))
+	defer server.Close()
+	certificate, key := selfSigned(t)
+	for _, credentials := range [][]string{{"token", password}, {"username", "u", "password", password}, {"tls.crt", certificate, "tls.key", key}} {
+		checkWith(t, server.URL, "waits: add the key url", append(credentials, "url", "")...)
+		for _, other := range []string{strings.Replace(server.URL, "http", "https", 1), server.URL[:len(server.URL)-1], server.URL + "/" + password} {
+			checkWith(t, server.URL, "waits: is for another server", append(credentials, "url", other)...)
+		}
+	}
+	if asked.Load() {
+		t.Error("a server that the Secret does not name was asked")
+	}
+	checkWith(t, server.URL, "passes", "token", password, "url", server.URL+"/other\n"+server.URL+"/\n")
+	checkWith(t, server.URL, "passes", "ca.crt", certificate, "url", "")
 }
 
 func TestAFailedLookupGivesTheSameVerdictEachTime(t *testing.T) {
