@@ -22,6 +22,19 @@ import (
 	"github.com/nodetend/nodetend/test/testcluster"
 )
 
+func TestANodeCannotRegisterIntoAPoolThatSelectsOnARole(t *testing.T) {
+	installed(t, "--no-workloads")
+	kubelet := cluster.Node(t, "new").Client
+	for label, allowed := range map[string]bool{
+		"node-role.kubernetes.io/infra": false, "node-role.kubernetes.io/control-plane": false, "node-restriction.kubernetes.io/vault": false, "example.com/pool": true,
+	} {
+		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "new", Labels: map[string]string{label: ""}}}
+		if err := kubelet.Create(t.Context(), node, client.DryRunAll); (err == nil) != allowed {
+			t.Errorf("registering with %s gives %v", label, err)
+		}
+	}
+}
+
 func TestAnAgentMayDoItsWorkAndNoMore(t *testing.T) {
 	installed(t, "--no-workloads")
 	ctx, agent := t.Context(), cluster.Node(t, "mine").Client

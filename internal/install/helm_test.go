@@ -98,6 +98,11 @@ func TestHelmInstallsUpgradesAndUninstalls(t *testing.T) {
 
 	create(t, &corev1.Namespace{ObjectMeta: named(protocol.Namespace)})
 	create(t, &mcfgv1.MachineConfigPool{ObjectMeta: named("infra")})
+	acting := &v1alpha1.PoolPolicy{ObjectMeta: named("infra")}
+	must(t, cluster.Client.Create(t.Context(), acting))
+	out, _ = helmCommand(t, cluster, "install", "nodetend", chart, "--set", "observeOnly=true").CombinedOutput()
+	wantText(t, string(out), "kubectl patch poolpolicy infra")
+	must(t, cluster.Client.Delete(t.Context(), acting))
 	helm(t, cluster, "install", "nodetend", chart, "--set", "observeOnly=true,machines=true,firstBootURL=https://boot.example")
 	if !get(t, &v1alpha1.PoolPolicy{ObjectMeta: named("infra")}).Spec.ObserveOnly {
 		t.Error("a pool that was there before may change its nodes")

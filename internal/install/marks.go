@@ -120,8 +120,14 @@ func (i Installer) removeFinalizers(ctx context.Context, crdName string) error {
 			continue
 		}
 		step := Step{Kind: kind.Kind, Name: object.Name, Action: Updated, Note: "lifted the finalizer"}
-		if kind.Kind == "Machine" && object.DeletionTimestamp != nil {
-			step.Note += " in the middle of its deletion; check in the cloud that its instance is gone"
+		if kind.Kind == "Machine" {
+			// Without its finalizer the Machine would vanish, and with it the only record of an instance that is meant to go.
+			if object.DeletionTimestamp != nil {
+				step.Action, step.Note = Unchanged, "its deletion is unfinished; install again with --machines to finish it, or delete its instance and then remove its finalizer"
+				i.Report(step)
+				continue
+			}
+			step.Note += "; its instance is now yours to delete"
 		}
 		object.SetGroupVersionKind(kind)
 		if err := edit(ctx, i.Client, &object, func() { object.Finalizers = slices.DeleteFunc(object.Finalizers, mine) }); err != nil {

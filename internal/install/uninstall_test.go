@@ -101,6 +101,19 @@ func TestUninstallWedgesNobodyAndKeepsTheOwnersObjects(t *testing.T) {
 	}
 }
 
+func TestUninstallLosesTrackOfNoInstanceThatIsBeingDeleted(t *testing.T) {
+	installed(t, "--machines")
+	machine := &machinev1.Machine{ObjectMeta: own("going")}
+	machine.Finalizers = []string{machinev1.MachineFinalizer}
+	must(t, cluster.Client.Delete(t.Context(), create(t, machine)))
+	out := run(t, "uninstall")
+	if !exists(t, machine) {
+		t.Fatal("the Machine is gone, and its instance is not")
+	}
+	wantText(t, out, "going", "its deletion is unfinished")
+	patch(t, machine, `{"metadata":{"finalizers":null}}`)
+}
+
 // releaseHosts uninstalls, and ends each pod as its kubelet would. No pod runs here.
 func releaseHosts(t *testing.T, failOn string) (ran []string, err error) {
 	t.Helper()

@@ -152,7 +152,8 @@ func (i Installer) endPause(ctx context.Context, sure bool) error {
 	if err == nil && policy.Annotations[createdKey] != "" && policy.Generation == 1 {
 		err = i.Client.Delete(ctx, policy, client.Preconditions{ResourceVersion: &policy.ResourceVersion})
 	} else if err == nil {
-		err = edit(ctx, i.Client, policy, func() {
+		// Admission lets only a named writer drop a pause.
+		err = edit(ctx, client.WithFieldOwner(i.Client, "nodetend"), policy, func() {
 			if at := policy.Annotations[pausedKey]; at != "" && (sure || at == strconv.FormatInt(policy.Generation, 10)) {
 				policy.Spec.Paused = false
 			}
