@@ -60,7 +60,7 @@ func TestWarningsBecomeEvents(t *testing.T) {
 		}
 		return holds(events.Items[0].Note, "files[0].mdoe", `did you mean "mode"`)
 	})
-	p.awaitDegraded()
+	p.awaitDegraded("is held", "files[0].mdoe")
 }
 
 func TestTooLargeForEtcdNamesTheLargestFiles(t *testing.T) {

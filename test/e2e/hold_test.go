@@ -159,7 +159,7 @@ func TestSlowPruneStopsItsUnfinishedSteps(t *testing.T) {
 	history.wantNoMove()
 }
 
-func TestDeletingOneMachineConfigNeedsNoConfirmation(t *testing.T) {
+func TestDeletingOneMachineConfigNeedsNoConfirmationUnlikeASlowPrune(t *testing.T) {
 	t.Parallel()
 	p := newPool(t, 1)
 	p.apply("10", files(motd, "hello"))
@@ -167,6 +167,31 @@ func TestDeletingOneMachineConfigNeedsNoConfirmation(t *testing.T) {
 	p.delete("20")
 	p.awaitUpdated()
 	p.wantFile(stale, absent)
+
+	must(t, contains(nodetend(t, "plan", "--cluster", "--pool", p.name, "--delete", "10-"+p.name), "Held:", "recent deletion of 20-"+p.name))
+	p.delete("10")
+	p.awaitHold(hold.SlowPrune)
+	p.wantFile(motd, "hello")
+	nodetend(t, "resume", p.name)
+	p.nodes[0].awaitFile(motd, absent)
+}
+
+func TestMisspeltKeyReachesNoNodeUnconfirmed(t *testing.T) {
+	t.Parallel()
+	p := newPool(t, 1)
+	p.rollOut("50", files(motd, "hello"))
+	typo := fmt.Sprintf(`{"apiVersion": "machineconfiguration.openshift.io/v1", "kind": "MachineConfig", "metadata": {"name": "50-%s", "labels": {%q: %[1]q}},
+ "spec": {"config": {"ignition": {"version": "3.5.0"}, "storage": {"files": [{"path": %[3]q, "mdoe": 384, "contents": {"source": "data:,new"}}]}}}}`, p.name, protocol.RoleLabel, motd)
+	must(t, contains(run(t, typo, program("nodetend"), "plan", "--cluster", "-f", "-", "--pool", p.name), "Held:", "mdoe"))
+	oc(t, typo, "replace", "-f", "-")
+	p.awaitHold(hold.BadKey)
+	if r := try(t, "", program("nodetend"), "wait", "--pool", p.name); r.status != 1 || contains(r.stdout+r.stderr, "mdoe") != nil {
+		t.Errorf("wait gave %+v", r)
+	}
+	p.wantFile(motd, "hello")
+	nodetend(t, "resume", p.name)
+	p.nodes[0].awaitFile(motd, "new")
+	p.rollOut("60", files(stale, "no second hold"))
 }
 
 func TestMistakesMadeWhileTheControllerIsDown(t *testing.T) {

@@ -77,7 +77,7 @@ func printPoolPreview(out io.Writer, pool *preview.Pool) {
 		fmt.Fprintf(out, "Refused: %s\n", printable.Line(refusal.String()))
 	}
 	if held := pool.Held; held != nil {
-		fmt.Fprintf(out, "Held: no node would get it until 'nodetend resume %s' confirms it, because %s.\n%s\n", pool.Name, held.Why(), losses(held))
+		fmt.Fprintf(out, "Held: no node would get it until 'nodetend resume %s' confirms it, because %s.%s\n", pool.Name, held.Why(), losses(held))
 	}
 	for _, note := range pool.Notes {
 		fmt.Fprintf(out, "Note: %s\n", printable.Line(note))

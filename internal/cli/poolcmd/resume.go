@@ -125,23 +125,27 @@ func (r *resumer) confirms(pool *mcfgv1.MachineConfigPool, held *hold.Hold, only
 	case len(r.confirmed) > 0:
 		return slices.Contains(r.confirmed, held.Config)
 	case !cluster && verb.Interactive(r.cmd):
-		return verb.Ask(r.cmd, fmt.Sprintf("Pool %s is held, because %s.\n%s\nRoll out %s?", pool.Name, held.Why(), losses(held), held.Config))
+		return verb.Ask(r.cmd, fmt.Sprintf("Pool %s is held, because %s.%s\nRoll out %s?", pool.Name, held.Why(), losses(held), held.Config))
 	}
 	return onlyHolds
 }
 
 func (r *resumer) holdOutcome(pool *mcfgv1.MachineConfigPool, held *hold.Hold, confirmed bool) outcome {
-	done := poolOutcome(pool, true, fmt.Sprintf("will move to %s, which was held because %s.\n%s", held.Config, held.Why(), losses(held)))
+	done := poolOutcome(pool, true, fmt.Sprintf("will move to %s, which was held because %s.%s", held.Config, held.Why(), losses(held)))
 	if !confirmed {
-		done = poolOutcome(pool, false, fmt.Sprintf("is still held, because %s.\n%s", held.Why(), losses(held)))
+		done = poolOutcome(pool, false, fmt.Sprintf("is still held, because %s.%s", held.Why(), losses(held)))
 		done.offer(held.Cure()+" or, if this is meant, run", r.cmd, "resume", pool.Name, "--confirm", held.Config)
 	}
 	done.Held = held
 	return done
 }
 
+// losses begins a line of its own. It is empty for a hold that loses nothing.
 func losses(held *hold.Hold) string {
-	lines := []string{"Its nodes would lose:"}
+	if len(held.Lines()) == 0 {
+		return ""
+	}
+	lines := []string{"\nIts nodes would lose:"}
 	for _, line := range held.Lines() {
 		lines = append(lines, printable.Line(line))
 	}

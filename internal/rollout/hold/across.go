@@ -16,6 +16,8 @@ type finding struct {
 	Hold
 	pool    string
 	dropped sets.Set[string]
+	// pruned is the part of dropped that the present target has, and that nodes have completed.
+	pruned []string
 	// wait is how long more deletions are waited for.
 	wait time.Duration
 	// emptied is set if master would keep none of its MachineConfigs, or none that a person wrote. In any other pool,
@@ -35,11 +37,14 @@ func Judge(in Input) Verdict {
 		slices.SortFunc(others, func(a, b *finding) int { return strings.Compare(a.pool, b.pool) })
 		spread(append(others, own))
 	}
+	if own.Keys = in.newBadKeys(); own.Keys.Count > 0 && own.Cause == "" {
+		own.Cause, own.Stops = BadKey, false
+	}
 	if own.Cause != "" {
 		return Verdict{Hold: &own.Hold}
 	}
 	if own.wait == 0 {
-		return Verdict{}
+		return Verdict{Dropped: own.pruned}
 	}
 	leaving, wait := own.dropped, own.wait
 	for _, other := range others {
@@ -48,7 +53,7 @@ func Judge(in Input) Verdict {
 			leaving, wait = leaving.Union(other.dropped), Settle
 		}
 	}
-	return Verdict{Leaving: sets.List(leaving), Wait: wait}
+	return Verdict{Leaving: sets.List(leaving), Wait: wait, Dropped: own.pruned}
 }
 
 // spread holds each pool that shares a held pool's mistake. It starts from those held for their own loss, so that they are the ones named.

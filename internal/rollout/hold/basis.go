@@ -21,11 +21,15 @@ type Basis struct {
 	Selector *metav1.LabelSelector `json:"selector"`
 	// CRDs identifies, by name, the CRDs whose objects went into the target.
 	CRDs map[string]types.UID `json:"crds,omitempty"`
+	// IgnoredKeys has a digest of each key without effect in those objects, so that only a new one is held.
+	IgnoredKeys []string `json:"ignoredKeys,omitempty"`
+	// Prune is set while recent deletions count toward a hold.
+	Prune *Prune `json:"prune,omitempty"`
 }
 
 // Annotation is the value of protocol.BasisKey.
 func (b Basis) Annotation() string {
-	text, _ := json.Marshal(b) // A selector and strings always encode.
+	text, _ := json.Marshal(b) // A selector, strings and a time always encode.
 	return string(text)
 }
 

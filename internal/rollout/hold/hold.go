@@ -33,12 +33,16 @@ const (
 	SelectorChanged Cause = "SelectorChanged"
 	// MostDropped is the loss of most of the MachineConfigs that the pool last completed.
 	MostDropped Cause = "MostDropped"
+	// SlowPrune is the same loss in steps, of which the pool has completed some.
+	SlowPrune Cause = "SlowPrune"
 	// CRDDeleted is a change after the deletion of a CRD whose objects went into the target.
 	CRDDeleted Cause = "CRDDeleted"
 	// SharedLoss is the loss of a MachineConfig for which another pool is held.
 	SharedLoss Cause = "SharedLoss"
 	// Emptied is the loss of all of master's MachineConfigs while another pool is held for a prune.
 	Emptied Cause = "Emptied"
+	// BadKey is a new key in a MachineConfig that has no effect: one that is unknown, misplaced or too new for its version.
+	BadKey Cause = "BadKey"
 	// StillDropping is what is left of a held loss that has been undone only in part.
 	StillDropping Cause = "StillDropping"
 )
@@ -52,6 +56,10 @@ type Hold struct {
 	CRD string `json:"crd,omitempty"`
 	// With names the other pool of SharedLoss and Emptied. The hold outlasts that pool's.
 	With string `json:"with,omitempty"`
+	// Earlier names, with SlowPrune, the configs that the nodes have lost already.
+	Earlier Names `json:"earlier,omitzero"`
+	// Keys describes the keys of BadKey. A hold with another cause may have some too.
+	Keys Names `json:"keys,omitzero"`
 	Loss
 	// Stops is set when the present target has lost some of those MachineConfigs already, so that its rollout must stop.
 	Stops bool `json:"stops,omitempty"`
@@ -123,6 +131,17 @@ func (l Loss) kinds() string {
 
 // Why gives the cause in words.
 func (h *Hold) Why() string {
+	if h.Keys.Count == 0 {
+		return h.whyLost()
+	}
+	keys := "nodes would not get what a config says (" + h.Keys.String() + ")"
+	if h.Cause == BadKey {
+		return keys
+	}
+	return h.whyLost() + ", and " + keys
+}
+
+func (h *Hold) whyLost() string {
 	switch h.Cause {
 	case SelectorChanged:
 		return "the pool's machineConfigSelector changed, and drops " + h.kinds() + " that still exist"
@@ -130,6 +149,8 @@ func (h *Hold) Why() string {
 		return "the CRD " + h.CRD + " was deleted, and its objects with it"
 	case MostDropped:
 		return "it drops most of the " + h.kinds() + " that the pool last completed"
+	case SlowPrune:
+		return "with the recent deletion of " + h.Earlier.String() + ", it drops most of the pool's " + h.kinds()
 	case SharedLoss:
 		return "it drops " + h.kinds() + " for whose loss pool " + h.With + " was held (confirming one pool confirms no other)"
 	case Emptied:
@@ -143,6 +164,8 @@ func (h *Hold) Cure() string {
 	switch h.Cause {
 	case SelectorChanged:
 		return "Correct the selector"
+	case BadKey:
+		return "Correct or remove the key"
 	case CRDDeleted:
 		return "Install nodetend again and restore those objects"
 	}
@@ -151,8 +174,11 @@ func (h *Hold) Cure() string {
 
 // Message is the text of the condition and the event. The cure comes first, since an event is cut short.
 func (h *Hold) Message(pool string) string {
-	return fmt.Sprintf("%s is held, because %s. %s or, if this is meant, run: nodetend resume %s. Nodes would lose %s",
-		h.Config, h.Why(), h.Cure(), pool, strings.Join(h.Lines(), "; "))
+	message := fmt.Sprintf("%s is held, because %s. %s or, if this is meant, run: nodetend resume %s", h.Config, h.Why(), h.Cure(), pool)
+	if lines := h.Lines(); len(lines) > 0 {
+		message += ". Nodes would lose " + strings.Join(lines, "; ")
+	}
+	return message
 }
 
 // Annotation is the value of protocol.HeldKey. It is empty for nil.

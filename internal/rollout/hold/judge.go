@@ -9,6 +9,7 @@ import (
 	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/nodetend/nodetend/internal/machineconfig/diagnostics"
 	"github.com/nodetend/nodetend/internal/machineconfig/provenance"
 	"github.com/nodetend/nodetend/internal/machineconfig/render"
 	"github.com/nodetend/nodetend/internal/rollout/membership"
@@ -23,6 +24,8 @@ type Input struct {
 	// Next is the render, and Sources names the MachineConfigs that went into it.
 	Next    *mcfgv1.MachineConfig
 	Sources []string
+	// Problems are the render's warnings.
+	Problems diagnostics.List
 	// DeletedCRD names a CRD of the pool's Basis that has been deleted since, if there is one.
 	DeletedCRD string
 	// Others gives the other pools that follow their renders. It is called only for a render that drops something.
@@ -37,6 +40,8 @@ type Verdict struct {
 	Leaving []string
 	// Wait is how long it waits for them.
 	Wait time.Duration
+	// Dropped names what it drops from the present target without a hold, for Input.PruneAfter.
+	Dropped []string
 }
 
 // version is a rendered config as far as it is still known.
@@ -50,10 +55,7 @@ type version struct {
 // alone compares a render with what the pool last completed. It holds none that drops nothing beyond what the present
 // target has dropped, so a loss is confirmed once, and taking back a change that never completed needs no confirmation.
 func (in Input) alone() *finding {
-	byName := make(map[string]*mcfgv1.MachineConfig, len(in.Configs))
-	for _, mc := range in.Configs {
-		byName[mc.Name] = mc
-	}
+	byName := byName(in.Configs)
 	completed := in.version(Completed(in.Pool, in.Configs), byName)
 	target := in.version(cmp.Or(in.Pool.Spec.Configuration.Name, completed.name), byName)
 	held := &finding{pool: in.Pool.Name, Hold: Hold{Config: in.Next.Name}}
@@ -86,11 +88,25 @@ func (in Input) alone() *finding {
 		return held
 	}
 	held.Loss, held.dropped, held.Stops = loss, dropped, dropped.Difference(target.sources).Len() > 0
+	if !unfinished {
+		held.pruned = sets.List(dropped.Intersection(leaving))
+	}
+	earlier := basis.Prune.missing(in.Sources)
 	isMaster := in.Pool.Name == membership.Master
-	switch recorded := Recorded(in.Pool); {
+	recorded := Recorded(in.Pool)
+	if recorded != nil && recorded.Cause == BadKey {
+		recorded = nil
+	}
+	switch {
 	case unfinished && recorded == nil:
 	case most(dropped, completed.sources):
 		held.Cause = MostDropped
+	case !unfinished && most(dropped.Union(earlier), completed.sources.Union(earlier)):
+		held.Cause = SlowPrune
+		for _, source := range sets.List(earlier.Difference(dropped)) {
+			_, name := provenance.Object(source)
+			held.Earlier.add(name)
+		}
 	case recorded != nil && recorded.With != "":
 		held.Cause, held.With = recorded.Cause, recorded.With
 	case recorded != nil:
@@ -102,6 +118,14 @@ func (in Input) alone() *finding {
 		held.wait, held.emptied = SettleAlone, true
 	}
 	return held
+}
+
+func byName(configs []*mcfgv1.MachineConfig) map[string]*mcfgv1.MachineConfig {
+	named := make(map[string]*mcfgv1.MachineConfig, len(configs))
+	for _, mc := range configs {
+		named[mc.Name] = mc
+	}
+	return named
 }
 
 func onlyGenerated(names sets.Set[string]) bool {

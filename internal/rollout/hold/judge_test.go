@@ -57,13 +57,13 @@ func (w *world) target(configs []*mcfgv1.MachineConfig) *world {
 		kind, name := provenance.Object(source)
 		w.pool.Spec.Configuration.Source = append(w.pool.Spec.Configuration.Source, corev1.ObjectReference{Kind: kind, Name: name})
 	}
-	protocol.Annotate(&w.pool.ObjectMeta, protocol.BasisKey, Basis{Selector: w.pool.Spec.MachineConfigSelector}.Annotation())
+	protocol.Annotate(&w.pool.ObjectMeta, protocol.BasisKey, Basis{Selector: w.pool.Spec.MachineConfigSelector, IgnoredKeys: IgnoredKeys(result.Problems)}.Annotation())
 	return w
 }
 
 func (w *world) judge(configs []*mcfgv1.MachineConfig) Verdict {
 	result := render.ForPool(w.pool, configs, render.Options{})
-	return Judge(Input{Pool: w.pool, Configs: slices.Concat(configs, w.rendered), Next: result.Config, Sources: result.Sources})
+	return Judge(Input{Pool: w.pool, Configs: slices.Concat(configs, w.rendered), Next: result.Config, Sources: result.Sources, Problems: result.Problems})
 }
 
 func (w *world) heldFor(configs []*mcfgv1.MachineConfig) *world {

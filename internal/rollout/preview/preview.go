@@ -233,6 +233,7 @@ func (p *predictor) predict(step *rollout.PoolStep) {
 // held asks what the render controller asks. Pools that the preview leaves out count too.
 func (p *predictor) held(pool *mcfgv1.MachineConfigPool, result *render.Result) *hold.Hold {
 	in := hold.AsRecorded(pool, p.then.Configs, result.Config, result.Sources)
+	in.Problems = result.Problems
 	in.Others = func() (others []hold.Input) {
 		for i := range p.then.Pools {
 			other := &p.then.Pools[i]

@@ -81,7 +81,8 @@ func moreThanProgress(e event.UpdateEvent) bool {
 	before, after := e.ObjectOld.(*mcfgv1.MachineConfigPool), e.ObjectNew.(*mcfgv1.MachineConfigPool)
 	return predicate.GenerationChangedPredicate{}.Update(e) || predicate.LabelChangedPredicate{}.Update(e) ||
 		predicate.AnnotationChangedPredicate{}.Update(e) || before.UID != after.UID || degraded(before).Message != degraded(after).Message ||
-		degraded(before).Status != degraded(after).Status || rollout.Replaced(before)
+		degraded(before).Status != degraded(after).Status || rollout.Replaced(before) ||
+		before.Status.Configuration.Name != after.Status.Configuration.Name
 }
 
 func degraded(pool *mcfgv1.MachineConfigPool) mcfgv1.MachineConfigPoolCondition {

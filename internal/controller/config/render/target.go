@@ -35,7 +35,7 @@ type choice struct {
 	failure string
 	// fault is an error that trying again may cure.
 	fault error
-	// wait is how long a render must still wait for deletions to settle.
+	// wait is how long a render must still wait for deletions to settle, or until a prune is forgotten.
 	wait time.Duration
 }
 
@@ -58,12 +58,15 @@ func (r *reconciler) choose(ctx context.Context, pool *mcfgv1.MachineConfigPool,
 		if err != nil {
 			return nil, err
 		}
+		basis.IgnoredKeys = hold.IgnoredKeys(result.problems)
 		var verdict hold.Verdict
 		if pin == "" && pool.Annotations[protocol.ConfirmedConfigKey] != result.config.Name {
-			verdict = hold.Judge(hold.Input{
-				Pool: pool, Configs: configs, Next: result.config, Sources: result.sources, DeletedCRD: deleted,
+			in := hold.Input{
+				Pool: pool, Configs: configs, Next: result.config, Sources: result.sources, Problems: result.problems, DeletedCRD: deleted,
 				Others: func() []hold.Input { return r.others(pool, cluster) },
-			})
+			}
+			verdict = hold.Judge(in)
+			basis.Prune = in.PruneAfter(verdict, r.clock.Now())
 		}
 		if c.held = verdict.Hold; c.held != nil {
 			protocol.Annotate(&c.next.ObjectMeta, protocol.HeldKey, c.held.Annotation())
@@ -112,6 +115,9 @@ func (r *reconciler) follow(ctx context.Context, c *choice, result *outcome, bas
 	c.target, c.next.Spec.Configuration = result.config, configuration(result.config.Name, result.sources)
 	delete(c.next.Annotations, protocol.HeldKey)
 	protocol.Annotate(&c.next.ObjectMeta, protocol.BasisKey, basis.Annotation())
+	if basis.Prune != nil && !basis.Prune.Until.IsZero() {
+		c.wait = basis.Prune.Until.Sub(r.clock.Now())
+	}
 }
 
 // pin makes the config that the pool's owner has pinned the target, or says why it cannot be.
