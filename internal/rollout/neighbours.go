@@ -46,6 +46,14 @@ func (n *Node) awaitsKured() bool {
 	return annotated
 }
 
+// keepCordonForKured lifts no cordon under kured. Its own cordon of such a node writes nothing, so it would reboot
+// a node that has taken pods again. Nor does it lift a cordon that it found, so this one stays the rollout's.
+func (s *NodeStep) keepCordonForKured() {
+	if n := s.Node; n.Marks.Cordon && n.Object.Spec.Unschedulable && n.awaitsKured() {
+		s.Marks.Cordon = true
+	}
+}
+
 // cordonedByOther reports whether someone else has the node cordoned, and may be draining or rebooting it.
 func (n *Node) cordonedByOther() bool { return n.Object.Spec.Unschedulable && !n.Marks.Cordon }
 

@@ -90,6 +90,38 @@ func TestDrainEndsWhenItsNodeBeginsToLeave(t *testing.T) {
 	w.wantReason("p-0", Removing, Leaving)
 }
 
+func TestTheCordonStaysWhileKuredReliesOnIt(t *testing.T) {
+	w := newWorld(t).addPool("p", 2, 1, defaults)
+	h := w.host("p-0")
+	h.stuck = true
+	w.target("p", "reboot")
+	w.settle()
+	h.edit(func(n *corev1.Node) { n.Annotations[kuredRebootKey] = "2026-03-02T12:00:00Z" })
+	w.settle()
+	if w.wantBoots(""); !h.node().Spec.Unschedulable {
+		t.Fatal("a node that kured is about to reboot takes pods again")
+	}
+	h.stuck = false
+	h.edit(func(n *corev1.Node) { delete(n.Annotations, kuredRebootKey) })
+	w.settle()
+	if w.wantBoots("p-0 p-1"); h.node().Spec.Unschedulable {
+		t.Error("the cordon outlasts kured and the update")
+	}
+}
+
+func TestACordonThatIsTakenOverOutlastsTheUpdate(t *testing.T) {
+	w := newWorld(t).addPool("p", 2, 1, defaults)
+	h := w.host("p-0")
+	h.stuck = true
+	w.target("p", "reboot")
+	w.settle()
+	h.edit(func(n *corev1.Node) { delete(n.Annotations, drain.CordonKey) })
+	h.stuck = false
+	w.settle()
+	w.wantBoots("p-0")
+	w.wantWaiting("p-0", "someone else cordoned it")
+}
+
 func TestANodeThatOnlyWaitsIsNotSaidToBeUpdating(t *testing.T) {
 	policy := defaults
 	policy.Rollout.Windows = []v1alpha1.Window{{Start: "02:00", End: "03:00"}}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodetend/nodetend/api/v1alpha1"
 	"github.com/nodetend/nodetend/internal/rollout/disruption"
@@ -48,6 +49,7 @@ const (
 	ReasonNodeDegraded Reason = "NodeDegraded"
 	ReasonInvalid      Reason = "Invalid"
 	ReasonNotSelected  Reason = "NotSelected"
+	ReasonNoNodes      Reason = "NoNodes"
 )
 
 // Progress is how far a change has come.
@@ -129,6 +131,18 @@ func (s *PoolStep) Progress(c *Cluster, has func(config string) bool) Progress {
 		}
 	}
 	return progress
+}
+
+// Unpopulated is the stall of a custom pool whose selector has never found a node, as after a typo. It is the zero value for
+// any other: one that has scaled to zero has a last good config, and the built-in ones are empty on many clusters.
+func (s *PoolStep) Unpopulated() Progress {
+	name := s.Pool.Name
+	if len(s.Members) > 0 || s.LastGood != "" || name == membership.Master || name == membership.Worker ||
+		s.Pool.DeletionTimestamp != nil || s.Pool.Annotations[protocol.MayBeEmptyKey] == "true" {
+		return Progress{}
+	}
+	return Stall(ReasonNoNodes, "the pool has never had a node; correct its nodeSelector ("+protocol.Clip(metav1.FormatLabelSelector(s.Pool.Spec.NodeSelector), 300)+
+		"), or label the nodes. If it scales from zero, run: kubectl annotate mcp "+name+" "+protocol.MayBeEmptyKey+"=true")
 }
 
 // stall finds what keeps a change from some member until somebody acts.

@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -121,8 +122,8 @@ func (p *pool) readiness() Progress {
 		return HeldMoveProgress(p.Moves[0])
 	}
 	progress := p.Progress(&p.Cluster, func(config string) bool { return config == p.target })
-	if progress.State == Ready && withheld.State != "" {
-		return withheld
+	if progress.State == Ready {
+		return cmp.Or(withheld, p.Unpopulated(), progress)
 	}
 	return progress
 }

@@ -168,6 +168,7 @@ func Decide(c Cluster) *Decision {
 			s.releaseUnmanaged(c.Now, d.pools[membership.Worker])
 		}
 		s.clearServedReboot()
+		s.keepCordonForKured()
 		d.guardAgainstScaleDown(s)
 	}
 	d.recordReservations()

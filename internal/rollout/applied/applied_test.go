@@ -395,8 +395,26 @@ func TestNothingIsSaidToBeInEffectInAPoolWithNoNodes(t *testing.T) {
 	s.nodes = s.nodes[:2]
 	goal := s.apply(machineConfig("it", "infra", "x"))
 	s.render()
+	s.Pools[1].Annotations[protocol.LastGoodConfigKey] = "rendered-infra-of-its-last-node"
 	if got := s.wantDone(goal).Message; got != "pool infra has no nodes" {
 		t.Errorf("got %q", got)
 	}
 	s.want(Goal{}, rollout.Ready, rollout.ReasonInEffect, "in effect in pool worker; pool infra has no nodes")
+}
+
+func TestASelectorTypoIsNotDone(t *testing.T) {
+	s := newScene(t)
+	s.nodes = s.nodes[:2]
+	own, shared := s.apply(machineConfig("it", "infra", "x")), s.apply(machineConfig("all", "worker", "x"))
+	s.rollOut()
+	goals := []Goal{own, {}, {Pools: []string{"infra"}}, {Objects: []Ref{RefTo(Pool, "infra")}}}
+	for _, goal := range goals {
+		s.want(goal, rollout.Stalled, rollout.ReasonNoNodes, "pool infra", "(pool=infra)", protocol.MayBeEmptyKey)
+	}
+	s.wantDone(shared)
+	s.wantDone(Goal{Pools: []string{"worker"}})
+	s.Pools[1].Annotations[protocol.MayBeEmptyKey] = "true"
+	for _, goal := range goals {
+		s.wantDone(goal)
+	}
 }

@@ -204,7 +204,21 @@ func (v *View) ofPool(p *pool, goal Goal, whole bool) PoolResult {
 	if result.State == "" {
 		result.Progress = p.Progress(&v.Cluster.Cluster, has)
 	}
+	if stall := p.Unpopulated(); result.State == rollout.Ready && stall.State != "" && v.aimsAt(p, goal) {
+		result.Progress = stall
+	}
 	return result
+}
+
+// aimsAt reports whether a goal is about a pool itself, or about an object that only pools like it, which never had a node, select.
+func (v *View) aimsAt(p *pool, goal Goal) bool {
+	if goal.Deleted {
+		return false
+	}
+	return len(goal.Objects) == 0 || len(goal.Pools) > 0 || slices.ContainsFunc(goal.Objects, func(ref Ref) bool {
+		elsewhere := func(other *pool) bool { return other.wanted[ref] != "" && other.Unpopulated().State == "" }
+		return ref == RefTo(Pool, p.Pool.Name) || (p.wanted[ref] != "" && !slices.ContainsFunc(v.pools, elsewhere))
+	})
 }
 
 // agrees reports whether a rendered config is known to have a goal's objects as the pool selects them now.

@@ -98,11 +98,13 @@ const (
 	ResumeKey = ControllerPrefix + "resume"
 	// WithoutWorkerKey, set by the owner to "true", confirms a custom pool that omits the worker configs.
 	WithoutWorkerKey = ControllerPrefix + "without-worker"
+	// MayBeEmptyKey, set by the owner to "true", says that a custom pool is meant to start with no nodes.
+	MayBeEmptyKey = ControllerPrefix + "may-be-empty"
 	// HeldKey holds, as JSON, the render that waits for a confirmation, and what it would lose.
 	HeldKey = ControllerPrefix + "held"
 	// ConfirmedConfigKey, set by the owner to the held render's name, makes that the target. The controller then removes it.
 	ConfirmedConfigKey = ControllerPrefix + "confirmed-config"
-	// BasisKey holds, as JSON, the selector and the CRDs that the target was rendered under.
+	// BasisKey holds, as JSON, the selector and the CRDs that the target was rendered under, and the recent deletions.
 	BasisKey = ControllerPrefix + "target-basis"
 	// JoiningConfigKey names the config that new nodes get: the latest one that passed its canary.
 	JoiningConfigKey = ControllerPrefix + "joining-config"
