@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/coreos/ignition/v2/config/v3_5/types"
 	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -15,6 +16,7 @@ import (
 	"github.com/nodetend/nodetend/internal/machineconfig/pkgversion"
 	"github.com/nodetend/nodetend/internal/patching/patchlist"
 	"github.com/nodetend/nodetend/internal/rollout"
+	"github.com/nodetend/nodetend/internal/rollout/hold"
 	"github.com/nodetend/nodetend/internal/rollout/protocol"
 	"github.com/nodetend/nodetend/test/packagetest"
 )
@@ -197,4 +199,19 @@ func TestHistoryPageWorks(t *testing.T) {
 	t.Cleanup(func() { remove(t, &mcfgv1.MachineConfig{}, "", "50-motd") })
 	shell(t, t.TempDir(), "echo hello >motd; nodetend new 50-motd --role docs --file /etc/motd=motd | kubectl create -f -")
 	openPage(t, "docs/history.md").follow()
+}
+
+func TestPoolsPageWorks(t *testing.T) {
+	t.Parallel()
+	p := namedPool(t, "batch")
+	keys := files()
+	keys.Passwd.Users = []types.PasswdUser{{Name: "core", SSHAuthorizedKeys: []types.SSHAuthorizedKey{"ssh-ed25519 AAAA"}}}
+	p.apply("50-chrony", files(chrony, wantedChrony))
+	p.rollOut("50-ssh", keys)
+	p.selectRole("typo")
+	p.awaitHold(hold.SelectorChanged)
+	command, shown, _ := strings.Cut(fencedBlocks(t, "docs/pools.md", "text")[0], "\n")
+	// The terminal echoes the answer, which is typed ahead, and the page ends at the question.
+	printed, _, _ := strings.Cut(onTerminal(t, "", strings.Fields(command)[2:]...), "[y/N]")
+	must(t, looksLike(printed+"[y/N]", shown))
 }

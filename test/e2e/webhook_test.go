@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -27,22 +28,26 @@ func TestWebhookIsToldWhoChangedWhatThoughItWasAway(t *testing.T) {
 	const token = "/services/planted-7f3a9c"
 	p := newPool(t, 1)
 	var (
-		mu      sync.Mutex
-		heard   string
-		refused bool
+		mu       sync.Mutex
+		heard    string
+		refused  bool
+		finished map[string]string
 	)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		mu.Lock()
 		defer mu.Unlock()
-		var notice struct{ Text, Event, Pool string }
+		var notice map[string]string
 		switch err := json.NewDecoder(r.Body).Decode(&notice); {
 		case err != nil || r.URL.Path != token || r.Header.Get("Content-Type") != "application/json":
 			t.Errorf("%s %s: %v", r.Method, r.URL, err)
 		case !refused:
 			refused = true
 			w.WriteHeader(http.StatusServiceUnavailable)
-		case notice.Pool == p.name:
-			heard += "[" + notice.Event + "] " + notice.Text + "\n"
+		case notice["pool"] == p.name:
+			heard += "[" + notice["event"] + "] " + notice["text"] + "\n"
+			if notice["event"] == "Finished" {
+				finished = notice
+			}
 		}
 	}))
 	defer server.Close()
@@ -81,6 +86,14 @@ func TestWebhookIsToldWhoChangedWhatThoughItWasAway(t *testing.T) {
 	must(t, cluster.Client.Create(t.Context(), byFlux, client.FieldOwner("kustomize-controller")))
 	t.Cleanup(func() { p.delete("50-flux") })
 	awaitHeard("[Started] Pool "+p.name, "MachineConfig "+byFlux.Name+" added by Flux Kustomization default/nodes at main@sha1:9f2c\n[Finished]", "1 node updated")
+	var sample map[string]string
+	must(t, json.Unmarshal([]byte(strings.ReplaceAll(fencedBlocks(t, "docs/history.md", "json")[0], "worker", p.name)), &sample))
+	// A time in JSON is no word of its own, and may have a fraction.
+	stamp := regexp.MustCompile(`\d{4}-[\d-]+T[\d:.]+Z`)
+	mu.Lock()
+	got := fmt.Sprint(finished)
+	mu.Unlock()
+	must(t, looksLike(stamp.ReplaceAllString(got, "TIME"), stamp.ReplaceAllString(fmt.Sprint(sample), "TIME")))
 
 	p.obstruct()
 	byArgo := p.machineConfig("60-argo", files(beneathAFile, "x"))

@@ -3,6 +3,7 @@ package clusteroperator
 import (
 	"context"
 	"fmt"
+	"os"
 	"os/exec"
 	"regexp"
 	"strings"
@@ -118,6 +119,16 @@ func TestABadReferenceNamesItselfInOcGetCo(t *testing.T) {
 		want := `^NAME +VERSION +AVAILABLE +PROGRESSING +DEGRADED +SINCE +MESSAGE\nmachine-config +v1.0.0 +True +False +True +\w+ +` + message
 		if err != nil || !regexp.MustCompile(want).Match(out) {
 			t.Errorf("got %v:\n%s", err, out)
+		}
+		page, err := os.ReadFile("../../../docs/monitoring.md")
+		must(t, err)
+		// Each sample is cut short, and has its own spacing and age.
+		plain := func(text []byte) string {
+			return regexp.MustCompile(`\b\d+[smhd]\b`).ReplaceAllString(strings.Join(strings.Fields(string(text)), " "), "AGE")
+		}
+		samples := regexp.MustCompile("(?s)```(?:console\n[$] kubectl get co|text)\n(.*?)…\n```").FindAllSubmatch(page, -1)
+		if len(samples) != 2 || !strings.HasPrefix(plain(out), plain(samples[0][1])) || !strings.Contains(plain(out), plain(samples[1][1])) {
+			t.Errorf("docs/monitoring.md shows %q, and it prints:\n%s", samples, out)
 		}
 	})
 
