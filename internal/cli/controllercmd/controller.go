@@ -27,8 +27,8 @@ import (
 // +kubebuilder:rbac:groups=coordination.k8s.io,resources=leases,namespace=nodetend-system,verbs=get;create;update
 // +kubebuilder:rbac:groups="";events.k8s.io,resources=events,verbs=create;patch
 
-// gcPercent is half of Go's default, under which a large fleet's garbage would take as much room as its cache.
-const gcPercent = 50
+// garbagePercent is half of Go's default, under which a large fleet's garbage would take as much room as its cache.
+const garbagePercent = 50
 
 // job is a family of controllers. It adds its own flags, and returns what starts it.
 type job func(*pflag.FlagSet) func(ctrl.Manager) error
@@ -59,7 +59,7 @@ func Commands() []*cobra.Command {
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if os.Getenv("GOGC") == "" {
-			debug.SetGCPercent(gcPercent)
+			debug.SetGCPercent(garbagePercent)
 		}
 		handler := slog.NewTextHandler(cmd.ErrOrStderr(), nil)
 		options.Metrics.BindAddress = verb.ListenAddress(cmd, "metrics-bind-address", slog.New(handler))
