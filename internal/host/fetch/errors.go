@@ -12,6 +12,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
 	"github.com/nodetend/nodetend/internal/machineconfig/desired"
+	"github.com/nodetend/nodetend/internal/machineconfig/hostpath"
 )
 
 // Reason is why a file could not be fetched.
@@ -94,7 +95,7 @@ func classify(err error) *Error {
 	}
 	if failure, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return failf(Untrusted, "%v; the server needs a valid certificate, from an authority that the host or this config has in %s or %s",
-			failure.Err, debianAnchors, redHatAnchors)
+			failure.Err, hostpath.DebianAnchors, hostpath.RedHatAnchors)
 	}
 	if failure, ok := errors.AsType[*transport.Error](err); ok {
 		return statusFailure(failure.StatusCode)

@@ -6,14 +6,12 @@ import (
 	"os"
 	"path"
 	"strings"
+
+	"github.com/nodetend/nodetend/internal/machineconfig/hostpath"
 )
 
-// The folders from which a distribution builds its bundle.
-const (
-	debianAnchors = "/usr/local/share/ca-certificates"
-	redHatAnchors = "/etc/pki/ca-trust/source/anchors"
-	suseAnchors   = "/etc/pki/trust/anchors"
-)
+// suseAnchors is the folder from which the SUSE family builds its bundle.
+const suseAnchors = "/etc/pki/trust/anchors"
 
 // bundles are where distributions keep all the authorities that they trust.
 var bundles = []string{
@@ -34,7 +32,7 @@ func (j *job) authorities(server string) *x509.CertPool {
 		pool.AppendCertsFromPEM(text)
 	}
 	names := append([]string(nil), bundles...)
-	for _, dir := range []string{debianAnchors, redHatAnchors, suseAnchors} {
+	for _, dir := range []string{hostpath.DebianAnchors, hostpath.RedHatAnchors, suseAnchors} {
 		names = append(names, j.beneath(dir)...)
 	}
 	for _, name := range j.serverFiles(server) {

@@ -19,6 +19,7 @@ import (
 	"github.com/nodetend/nodetend/internal/host/disk"
 	"github.com/nodetend/nodetend/internal/host/store"
 	"github.com/nodetend/nodetend/internal/machineconfig/content"
+	"github.com/nodetend/nodetend/internal/machineconfig/hostpath"
 )
 
 func TestBytesAreFetchedOnceWhereverTheyMove(t *testing.T) {
@@ -122,15 +123,15 @@ func TestNewAuthorityIsTrustedWithoutARestart(t *testing.T) {
 			n.must(os.MkdirAll(n.root+"/etc/pki/tls/certs", 0o755))
 			n.must(os.Symlink("/usr/share/bundle.pem", n.root+bundles[1]))
 		},
-		"before the bundle is rebuilt": func(n *node) { n.write(debianAnchors+"/corp/ca.crt", s.authority()) },
+		"before the bundle is rebuilt": func(n *node) { n.write(hostpath.DebianAnchors+"/corp/ca.crt", s.authority()) },
 		"in the same config": func(n *node) {
-			n.Pending = map[string]content.Content{redHatAnchors + "/ca.pem": content.Of([]byte(s.authority()))}
+			n.Pending = map[string]content.Content{hostpath.RedHatAnchors + "/ca.pem": content.Of([]byte(s.authority()))}
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			n := newNode(t)
 			n.write("/etc/docker/certs.d/another.example/ca.crt", s.authority())
-			n.fails(source, Untrusted, debianAnchors)
+			n.fails(source, Untrusted, hostpath.DebianAnchors)
 			add(n)
 			n.gets(source, "tool")
 		})

@@ -79,14 +79,3 @@ func nameOf(t disk.Type) string {
 	}
 	return string(t)
 }
-
-// The folders from which the two families of distributions build their CA bundles.
-const (
-	DebianAnchors = "/usr/local/share/ca-certificates"
-	RedHatAnchors = "/etc/pki/ca-trust/source/anchors"
-)
-
-// IsAnchor reports whether a path is in one of those.
-func IsAnchor(name string) bool {
-	return hostpath.Within(name, DebianAnchors) || hostpath.Within(name, RedHatAnchors)
-}

@@ -82,5 +82,5 @@ func (r *Records) whyItStays(resolved string, original store.Original, found dis
 func isRevocable(item store.Item) bool {
 	return item.Secret || item.Name != "" || hostpath.Within(item.Path, hostpath.UnitDir) ||
 		path.Ext(path.Dir(item.Path)) == ".d" || path.Ext(path.Dir(path.Dir(item.Path))) == ".d" ||
-		strings.HasPrefix(path.Base(item.Path), "authorized_keys") || IsAnchor(item.Path)
+		strings.HasPrefix(path.Base(item.Path), "authorized_keys") || hostpath.IsAnchor(item.Path)
 }

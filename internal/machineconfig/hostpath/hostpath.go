@@ -11,3 +11,14 @@ func Within(name, dir string) bool {
 	rest, found := strings.CutPrefix(name, dir)
 	return found && (rest == "" || rest[0] == '/' || dir == "/")
 }
+
+// The folders from which the two families of distributions build their CA bundles.
+const (
+	DebianAnchors = "/usr/local/share/ca-certificates"
+	RedHatAnchors = "/etc/pki/ca-trust/source/anchors"
+)
+
+// IsAnchor reports whether a path is in one of those.
+func IsAnchor(name string) bool {
+	return Within(name, DebianAnchors) || Within(name, RedHatAnchors)
+}

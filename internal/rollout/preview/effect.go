@@ -114,7 +114,7 @@ func (t *transition) between(from, to site) (*outcome, []Reason, error) {
 	key := from.host.Key() + to.host.Key() + t.unchangedIndirect(before, after)
 	if t.outcomes[key] == nil {
 		o := &outcome{transition: t, before: before, after: after, changes: disruption.Between(before, after)}
-		o.actions = t.policy.WithServices(before.Services, after.Services).Actions(o.changes)
+		o.actions = t.policy.WithServices(before.Services, after.Services).ForeseenActions(o.changes)
 		if t.OpenShift && t.from.rendered != nil && !sameSystem(t.from.rendered.Spec, t.to.rendered.Spec) {
 			o.actions = []disruption.Action{{Type: disruption.Reboot, Because: []string{"the OS image, the kernel type or the extensions change"}}}
 		}

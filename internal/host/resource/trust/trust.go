@@ -9,8 +9,6 @@ import (
 	"path"
 	"slices"
 
-	operatorv1 "github.com/openshift/api/operator/v1"
-
 	"github.com/nodetend/nodetend/internal/host/disk"
 	"github.com/nodetend/nodetend/internal/host/filetree"
 	"github.com/nodetend/nodetend/internal/host/findings"
@@ -30,8 +28,8 @@ type family struct {
 }
 
 var families = []family{
-	{"/usr/bin/update-ca-trust", filetree.RedHatAnchors, "", "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem"},
-	{"/usr/sbin/update-ca-certificates", filetree.DebianAnchors, ".crt", "/etc/ssl/certs/ca-certificates.crt"},
+	{"/usr/bin/update-ca-trust", hostpath.RedHatAnchors, "", "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem"},
+	{"/usr/sbin/update-ca-certificates", hostpath.DebianAnchors, ".crt", "/etc/ssl/certs/ca-certificates.crt"},
 }
 
 func (f family) reads(name string) bool {
@@ -52,7 +50,7 @@ func familyOf(view filetree.View) (family, bool) {
 	return family{}, false
 }
 
-func isAnchor(item store.Item) bool { return item.Type == disk.File && filetree.IsAnchor(item.Path) }
+func isAnchor(item store.Item) bool { return item.Type == disk.File && hostpath.IsAnchor(item.Path) }
 
 // certificates gives the bytes of each in a PEM file.
 func certificates(text []byte) (all []string) {
@@ -89,7 +87,7 @@ func (f family) cure() string {
 // Plan refuses an authority that the host's program would pass over, and has the runtime restarted for one that comes or goes.
 func (k Kind) Plan(ctx context.Context, p *resource.Plan) {
 	for _, c := range p.Changes {
-		if filetree.IsAnchor(c.Path) && (hasCertificate(c.Before) || hasCertificate(c.After)) && onlyRebuildsByDefault(p.Policy, c) {
+		if p.Policy.LeavesRuntimeStale(c) && (hasCertificate(c.Before) || hasCertificate(c.After)) {
 			restartRuntimes(ctx, p, c)
 		}
 	}
@@ -120,17 +118,10 @@ func hasCertificate(c content.Content) bool {
 	return len(certificates(text)) > 0
 }
 
-func onlyRebuildsByDefault(policy disruption.Policy, c disruption.Change) bool {
-	actions := policy.Actions([]disruption.Change{c})
-	return len(actions) == 1 && actions[0].Unit == disruption.CATrustUnit &&
-		!slices.ContainsFunc(policy.Own().Files, func(own operatorv1.NodeDisruptionPolicySpecFile) bool { return hostpath.Within(c.Path, own.Path) })
-}
-
 func restartRuntimes(ctx context.Context, p *resource.Plan, c disruption.Change) {
 	for _, unit := range runtimes {
 		if runs, _ := p.System.Active(ctx, unit); runs { // Under --root none does.
-			because := []string{c.Path + ": the runtime reads the CA bundle only when it starts"}
-			p.Actions = append(p.Actions, disruption.Action{Type: disruption.Restart, Unit: unit, IfRunning: true, Because: because, Origin: c.Origin})
+			p.Actions = append(p.Actions, disruption.RestartForCA(unit, c))
 		}
 	}
 }
