@@ -17,6 +17,7 @@ import (
 	configv1 "github.com/openshift/api/config/v1"
 	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
 	"github.com/spf13/cobra"
+	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -319,4 +320,20 @@ func TestExplain(t *testing.T) {
 	expect(t, "", "doctor explain", 0, "drain-stuck", "config-missing")
 	expect(t, "", "doctor explain drain-stuck", 0, "PodDisruptionBudget")
 	expect(t, "", "doctor explain drain", 2, "lists them")
+}
+
+func TestAWorkloadWhosePodsAreRefusedIsReadFromTheCluster(t *testing.T) {
+	must(t, client.IgnoreAlreadyExists(cluster.Client.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: protocol.Namespace}})))
+	labels := map[string]string{"app": "refused"}
+	d := create(t, &appsv1.Deployment{
+		ObjectMeta: metav1.ObjectMeta{Name: "refused", Namespace: protocol.Namespace},
+		Spec: appsv1.DeploymentSpec{Selector: &metav1.LabelSelector{MatchLabels: labels}, Template: corev1.PodTemplateSpec{
+			ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "a", Image: "a"}}},
+		}},
+	})
+	d.Status.Conditions = []appsv1.DeploymentCondition{{
+		Type: appsv1.DeploymentReplicaFailure, Status: corev1.ConditionTrue, Message: "no room in the quota", LastTransitionTime: metav1.NewTime(time.Now().Add(-time.Hour)),
+	}}
+	must(t, cluster.Client.Status().Update(t.Context(), d))
+	expect(t, "", "doctor", 1, "Deployment refused has 0 of its 1 pod available", "no room in the quota")
 }

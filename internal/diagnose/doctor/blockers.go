@@ -138,10 +138,11 @@ func (c *Cluster) exhaustedBudgets(namespace string) (names []string) {
 	return names
 }
 
-// blockedIndefinitely reports whether waiting cannot end a drain.
-func blockedIndefinitely(blockers []drain.Blocker) bool {
+// blockedIndefinitely reports whether waiting cannot end a drain. An operator may shut its own budget while it moves a pod.
+func (c *Cluster) blockedIndefinitely(node string, blockers []drain.Blocker) bool {
 	return slices.ContainsFunc(blockers, func(b drain.Blocker) bool {
-		return b.Cause == drain.CauseImpossibleBudget || b.Cause == drain.CauseSeveralBudgets
+		keeper := c.budgetKeeper(node, b)
+		return b.Cause == drain.CauseImpossibleBudget && (keeper == "" || strings.HasPrefix(keeper, keptInGit)) && c.primaryRole(b) == "" || b.Cause == drain.CauseSeveralBudgets
 	})
 }
 
@@ -158,10 +159,11 @@ func (c *Cluster) explainBlockers(f *Finding, node string, blockers []drain.Bloc
 		return
 	}
 	const mostCures = 5
+	f.cured = slices.ContainsFunc(blockers, func(b drain.Blocker) bool { return b.Cause != drain.CauseKubelet })
 	cured := map[string]bool{}
 	for _, b := range blockers {
 		if vm := c.virtualMachineOf(node, b.Pod); vm.Name != "" && b.Cause != drain.CauseKubelet && b.Cause != drain.CauseFinalizer {
-			f.addEvidence("pod %s is VirtualMachineInstance %s/%s, which has not migrated", b.Pod, vm.Namespace, vm.Name)
+			f.addEvidence("pod %s is VirtualMachineInstance %s/%s, which has not migrated%s", b.Pod, vm.Namespace, vm.Name, c.whyImmovable(vm))
 			if !cured[vm.String()] && len(cured) < mostCures {
 				cured[vm.String()] = true
 				c.adviseVirtualMachine(f, vm)
@@ -180,9 +182,13 @@ func (c *Cluster) explainBlockers(f *Finding, node string, blockers []drain.Bloc
 		if c.budgetKeeper(node, b) != "" || c.primaryRole(b) != "" || c.wantsEveryPod(b) {
 			b.Why = strings.TrimSuffix(b.Why, "; add a replica or relax it")
 		}
+		if n := c.Member(node); n != nil && n.Object != nil && n.Unhealthy == "" {
+			b.Why = strings.Replace(b.Why, "; the kubelet may be dead", "", 1)
+		}
 		f.addEvidence("%s", b)
 		if key := fmt.Sprint(b.Cause, b.Budgets); !cured[key] && len(cured) < mostCures {
 			cured[key] = true
+			c.showPeers(f, node, b)
 			c.adviseBlocker(f, node, b)
 		}
 	}
@@ -211,8 +217,22 @@ func (c *Cluster) adviseBlocker(f *Finding, node string, b drain.Blocker) {
 	}
 	if keeper := c.budgetKeeper(node, b); keeper != "" {
 		f.blames = append(f.blames, peersDown(b)...)
-		f.advise("PodDisruptionBudget %s belongs to %s, which would undo a change to it. Have that make room: cure the workload's other pods, or give it another instance or its maintenance mode:", b.Budgets[0], keeper)
+		f.advise("PodDisruptionBudget %s belongs to %s, which would undo a change to it.", b.Budgets[0], keeper)
+		budget := c.budgetOf(b)
+		whole := budget != nil && budget.Status.CurrentHealthy >= budget.Status.ExpectedPods
+		switch {
+		case !whole:
+			f.advise("Have that make room: cure the workload's other pods.")
+		case strings.HasPrefix(keeper, keptInGit):
+			f.advise("All its pods are healthy. Add a replica, or relax the budget, in that source.")
+		default:
+			f.advise("All its pods are healthy, so the operator holds this one on purpose, until it has moved the pod or its data. Its log, and that of any drain helper it has, says what it waits for. Restart one that hangs, or use its maintenance mode or drain policy.")
+		}
 		on("describe", "poddisruptionbudget", b.Budgets[0])
+		if whole && !snapshot.Platform(budget.Namespace) {
+			f.advise("Or, if its owner agrees and its data has a healthy copy elsewhere, delete the pod by hand:")
+			on("delete", "pod", b.Pod)
+		}
 		return
 	}
 	if b.Cause == drain.CauseRefused && len(b.Budgets) == 0 && c.adviseSymptom(f, ofOperator, b.Why, "") != nil {
@@ -232,11 +252,16 @@ func (c *Cluster) adviseBlocker(f *Finding, node string, b drain.Blocker) {
 			on("describe", "poddisruptionbudget", budget)
 		}
 	case drain.CauseFinalizer:
-		f.advise("Mend the controller that owns the finalizer:")
+		f.advise("Mend the controller that owns the finalizer. Only if that is gone for good, remove the entry:")
 		on("get", "pod", b.Pod, "-o", "jsonpath={.metadata.finalizers}")
+		on("edit", "pod", b.Pod)
 	case drain.CauseKubelet:
 		if pod := c.podOn(node, b.Pod); pod != nil && len(pod.Finalizers) > 0 {
-			f.advise("Even a forced deletion waits for finalizer %s. If the pod has stopped, mend the controller that owns that.", joinFew(pod.Finalizers))
+			f.advise("Even a forced deletion waits for finalizer %s. Mend the controller that owns it. Only if that is gone for good, remove the entry:", joinFew(pod.Finalizers))
+			on("edit", "pod", b.Pod)
+			if n := c.Member(node); n != nil && n.Unhealthy == "" {
+				return
+			}
 		}
 		if n := c.Member(node); n != nil && n.Object != nil && n.Unhealthy == "" {
 			c.adviseUnendingPods(f, node)

@@ -1,7 +1,11 @@
 package doctor
 
 import (
+	"regexp"
 	"slices"
+	"strings"
+
+	"github.com/nodetend/nodetend/internal/diagnose/snapshot"
 )
 
 // topic is a state of an object, which links the finding that explains it to the findings that it causes.
@@ -50,6 +54,16 @@ const (
 	nodeUnlinked
 	// sandboxesFail is a Ready node that starts no pod.
 	sandboxesFail
+	// pluginDown is a node's own network plugin, for which Multus waits.
+	pluginDown
+	// pinUnfetched is a node that cannot fetch a pinned image.
+	pinUnfetched
+	// secretUnmade goes by the name of a Secret that an operator should have made.
+	secretUnmade
+	// changeKills goes by an OS image or a setting after which a node is known not to come back.
+	changeKills
+	// volumesKept is a node that does not give a volume up.
+	volumesKept
 	// unreadable goes by kind/name.
 	unreadable
 )
@@ -65,7 +79,7 @@ func (c *Cluster) link(findings []*Finding) {
 		}
 	}
 	for _, f := range findings {
-		for _, t := range c.withUncollectedCauses(f.blames) {
+		for _, t := range c.withUncollectedCauses(slices.Concat(f.blames, c.impliedSuspects(f))) {
 			if cause := explained[t]; cause != nil && !cause.follows(f) {
 				f.cause, f.CausedBy = cause, &Cause{cause.ID, cause.Object}
 				break
@@ -91,6 +105,33 @@ func (c *Cluster) link(findings []*Finding) {
 			f.Severity = Error
 		}
 	}
+}
+
+// serviceName matches the name by which the cluster's programs call each other.
+var serviceName = regexp.MustCompile(`\b([a-z0-9-]+)\.([a-z0-9-]+)\.svc\b`)
+
+// serviceSuffix is what a Service's name adds to its workload's.
+var serviceSuffix = regexp.MustCompile(`(-(webhooks?|service|svc|metrics))+$`)
+
+// impliedSuspects follow from what a finding quotes, whatever its rule.
+func (c *Cluster) impliedSuspects(f *Finding) (topics []topic) {
+	text := f.text()
+	if strings.Contains(text, ".svc") {
+		for _, m := range serviceName.FindAllStringSubmatch(text, maxEvidence) {
+			if topics = append(topics, topic{podsDown, m[1]}, topic{podsDown, serviceSuffix.ReplaceAllString(m[1], "")}); m[2] != f.Object.Namespace {
+				topics = append(topics, topic{podsDown, m[2]})
+			}
+		}
+	}
+	if f.Symptom == "credentials" || f.Symptom == "driver-credentials" {
+		topics = append(topics, topic{operatorDown, "cloud-credential"})
+	}
+	if f.ID != secretMissingRule.ID && f.ID != referenceRule.ID && strings.Contains(text, "not found") {
+		for _, ref := range snapshot.NotFoundIn(text) {
+			topics = append(topics, topic{referenceBroken, ref.Name})
+		}
+	}
+	return topics
 }
 
 // follows reports whether f is other, or a consequence of it.

@@ -24,7 +24,7 @@ var passingTaint = regexp.MustCompile(`(?i)not-?ready|uninitialized|out-of-servi
 func (c *Cluster) lingering() (clues []*clue) {
 	add := func(about Object, node string, since time.Time, label, text string) {
 		if c.age(since) >= lingersAfter {
-			clues = append(clues, &clue{sort: lingering, about: about, node: node, label: label, text: text, last: c.Time, grave: true})
+			clues = append(clues, &clue{sort: lingering, about: about, node: node, label: label, text: text, first: since, last: c.Time, grave: true})
 		}
 	}
 	deleted := func(kind string, object *metav1.ObjectMeta, node string) {

@@ -1,10 +1,12 @@
 package doctor_test
 
 import (
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"github.com/nodetend/nodetend/internal/diagnose/doctor"
 	"github.com/nodetend/nodetend/test/corpus"
@@ -72,5 +74,29 @@ func TestRealDumps(t *testing.T) {
 				t.Error(text)
 			}
 		})
+	}
+}
+
+func TestAMustGatherGivesTheConditionsOfNeighboursAndOfThePlatformsWorkloadsOnly(t *testing.T) {
+	const failing = `,"status":{"conditions":[{"type":"ReplicaFailure","status":"True","message":"refused","lastTransitionTime":"2026-03-01T09:00:00Z"}]}}`
+	object := func(version, kind, name string) []byte {
+		return []byte(`{"apiVersion":"` + version + `","kind":"` + kind + `","metadata":{"name":"` + name + `"}` + failing)
+	}
+	dump := t.TempDir()
+	err := os.CopyFS(dump, fstest.MapFS{
+		"timestamp": {Data: []byte("2026-03-01 12:00:00 +0000 UTC")},
+		"cluster-scoped-resources/core/nodes/w1.yaml":               {Data: []byte(`{"apiVersion":"v1","kind":"Node","metadata":{"name":"w1"}}`)},
+		"cluster-scoped-resources/nmstate.io/policies/bond.yaml":    {Data: object("nmstate.io/v1", "Policy", "bond")},
+		"cluster-scoped-resources/cluster.x-k8s.io/clusters/a.yaml": {Data: object("cluster.x-k8s.io/v1beta1", "Cluster", "a")},
+		"cluster-scoped-resources/example.com/things/a.yaml":        {Data: object("example.com/v1", "Thing", "a")},
+		"namespaces/shop/apps/deployments/web.yaml":                 {Data: object("apps/v1", "Deployment", "web")},
+		"namespaces/openshift-dns/apps/deployments/dns.yaml":        {Data: object("apps/v1", "Deployment", "dns")},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := []string{"error condition-failing policy/bond", "warning workload-short deployment/dns in openshift-dns"}
+	if got := outline(diagnose(t, dump)); !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
 	}
 }

@@ -58,6 +58,8 @@ type Finding struct {
 	cause            *Finding
 	// similar is the same for findings of one rule that differ only in their object.
 	similar string
+	// cured is set once the remedy fits a known cause, so that no related line need offer another.
+	cured bool
 }
 
 // Cause points at another finding.
@@ -82,10 +84,10 @@ func Rules() []Rule {
 	return []Rule{
 		controllerDownRule, undecodableRule, referenceRule, secretMissingRule, fileSourceRule, omitsWorkerRule, configMissingRule, diskMismatchRule,
 		renderFailedRule, poolHeldRule, moveHeldRule, poolHaltedRule, nodeDegradedRule, drainStuckRule,
-		nodeNotReadyRule, nodeRebootingRule, nodeFlappingRule, nodeUninitializedRule, podFailingRule, updateStuckRule, firstBootRule, firstBootFailingRule, csrPendingRule, csrUnsignedRule, machinesChurningRule, machinesRollingRule, machineDeletingRule, machineFailedRule, machineProvisioningRule,
+		nodeNotReadyRule, nodeRebootingRule, nodeFlappingRule, nodeUninitializedRule, podFailingRule, workloadShortRule, updateStuckRule, firstBootRule, firstBootFailingRule, csrPendingRule, csrUnsignedRule, machinesChurningRule, machinesRollingRule, machineDeletingRule, machineFailedRule, machineProvisioningRule,
 		instanceNameRule, attachFailingRule, podsUnendingRule, podsUnstartingRule, twoPoolsRule, masterOmitsRule, workerMissingRule, noPoolRule, ownLabelRule,
 		nodeUnconfiguredRule, nodeCordonedRule, nodeBlockedRule, policyUnusedRule, policyWindowRule,
-		clusterPausedRule, poolPausedRule, poolPinnedRule, poolUnpromotedRule, poolUnrenderedRule, poolDegradedRule, poolStalledRule, patchFailingRule, secondPatcherRule, conditionRule,
+		clusterPausedRule, poolPausedRule, poolPinnedRule, poolUnpromotedRule, poolUnrenderedRule, configIgnoredRule, poolDegradedRule, poolStalledRule, patchFailingRule, secondPatcherRule, conditionRule,
 		operatorUnhealthyRule, updateFailingRule, notUpgradeableRule, unselectedRule, overdueRule, keepsFailingRule, nodeUpdatingRule, poolWaitingRule,
 	}
 }

@@ -28,6 +28,7 @@ const (
 var statusFields = map[string]string{
 	"A node's reason": `{"apiVersion":"v1","kind":"Node","metadata":{"name":"w1","annotations":{` +
 		`"machineconfiguration.openshift.io/state":"Degraded","machineconfiguration.openshift.io/reason":%s}}}`,
+	"A node's Ready condition":                              `{"apiVersion":"v1","kind":"Node","metadata":{"name":"w1"},"status":{"conditions":[{"type":"Ready","status":"False","message":%s}]}}`,
 	"A pool's RenderDegraded":                               `{` + mcoObject + `"kind":"MachineConfigPool","status":{"conditions":[{"type":"RenderDegraded","status":"True","message":%s}]}}`,
 	"A pool's other conditions":                             `{` + mcoObject + `"kind":"MachineConfigPool","status":{"conditions":[{"type":"BuildFailed","status":"True","message":%s}]}}`,
 	"A KubeletConfig's or ContainerRuntimeConfig's Failure": `{` + mcoObject + `"kind":"KubeletConfig","status":{"conditions":[{"type":"Failure","status":"False","message":%s}]}}`,

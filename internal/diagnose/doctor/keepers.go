@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/nodetend/nodetend/internal/diagnose/snapshot"
 	"github.com/nodetend/nodetend/internal/drain"
@@ -37,6 +38,8 @@ func (c *Cluster) adviseVirtualMachine(f *Finding, vm Object) {
 	f.run("virtctl", "-n", vm.Namespace, "stop", vm.Name)
 }
 
+const keptInGit = "its source in "
+
 // budgetKeeper names whatever would undo a change to the one budget that holds a pod, if anything would.
 func (c *Cluster) budgetKeeper(node string, blocker drain.Blocker) string {
 	if len(blocker.Budgets) != 1 {
@@ -48,9 +51,9 @@ func (c *Cluster) budgetKeeper(node string, blocker drain.Blocker) string {
 		case len(b.OwnerReferences) > 0:
 			return b.OwnerReferences[0].Kind + " " + b.OwnerReferences[0].Name
 		case b.Annotations["argocd.argoproj.io/tracking-id"] != "" || b.Labels["argocd.argoproj.io/instance"] != "":
-			return "its source in Argo CD"
+			return keptInGit + "Argo CD"
 		case b.Labels["kustomize.toolkit.fluxcd.io/name"] != "":
-			return "its source in Flux"
+			return keptInGit + "Flux"
 		case strings.HasPrefix(b.Namespace, "openshift-"):
 			return "an operator of the platform"
 		}
@@ -68,15 +71,13 @@ func (c *Cluster) budgetKeeper(node string, blocker drain.Blocker) string {
 
 // primaryRole is the label by which the one budget that holds a pod selects the leader of a replicated service, if it does.
 func (c *Cluster) primaryRole(blocker drain.Blocker) string {
-	for i := range c.Budgets {
-		b := &c.Budgets[i]
-		if len(blocker.Budgets) != 1 || b.Namespace+"/"+b.Name != blocker.Budgets[0] || b.Spec.Selector == nil || b.Status.ExpectedPods != 1 {
-			continue
-		}
-		for _, key := range slices.Sorted(maps.Keys(b.Spec.Selector.MatchLabels)) {
-			if value := b.Spec.Selector.MatchLabels[key]; strings.Contains(strings.ToLower(key), "role") && slices.Contains([]string{"master", "primary", "leader"}, value) {
-				return key + "=" + value
-			}
+	b := c.budgetOf(blocker)
+	if b == nil || b.Spec.Selector == nil || b.Status.ExpectedPods != 1 {
+		return ""
+	}
+	for _, key := range slices.Sorted(maps.Keys(b.Spec.Selector.MatchLabels)) {
+		if value := b.Spec.Selector.MatchLabels[key]; strings.Contains(strings.ToLower(key), "role") && slices.Contains([]string{"master", "primary", "leader"}, value) {
+			return key + "=" + value
 		}
 	}
 	return ""
@@ -84,10 +85,12 @@ func (c *Cluster) primaryRole(blocker drain.Blocker) string {
 
 // wantsEveryPod reports whether the one budget that holds a pod would have no room with any number of replicas.
 func (c *Cluster) wantsEveryPod(blocker drain.Blocker) bool {
-	return len(blocker.Budgets) == 1 && slices.ContainsFunc(c.Budgets, func(b policyv1.PodDisruptionBudget) bool {
-		least, most := b.Spec.MinAvailable, b.Spec.MaxUnavailable
-		return b.Namespace+"/"+b.Name == blocker.Budgets[0] && (least != nil && least.String() == "100%" || most != nil && strings.TrimSuffix(most.String(), "%") == "0")
-	})
+	b := c.budgetOf(blocker)
+	if b == nil {
+		return false
+	}
+	least, most := b.Spec.MinAvailable, b.Spec.MaxUnavailable
+	return least != nil && least.String() == "100%" || most != nil && strings.TrimSuffix(most.String(), "%") == "0"
 }
 
 // unready reports whether a pod on a node is known not to be Ready. The pod is namespace/name.
@@ -106,4 +109,54 @@ func peersDown(b drain.Blocker) []topic {
 		return []topic{{state: masterDown}, {podsDown, namespace}}
 	}
 	return []topic{{podsDown, namespace}}
+}
+
+// whyImmovable is a virtual machine's own word for it, after a colon.
+func (c *Cluster) whyImmovable(vm Object) string {
+	for i := range c.Others {
+		for _, condition := range c.Others[i].Status.Conditions {
+			if o := &c.Others[i]; vm == (Object{o.Kind, o.Namespace, o.Name}) && condition.Type == "LiveMigratable" && condition.Status == "False" {
+				return ": " + condition.Message
+			}
+		}
+	}
+	return ""
+}
+
+// budgetOf is the one budget that holds a pod, if there is one and it was collected.
+func (c *Cluster) budgetOf(blocker drain.Blocker) *policyv1.PodDisruptionBudget {
+	for i := range c.Budgets {
+		if b := &c.Budgets[i]; len(blocker.Budgets) == 1 && b.Namespace+"/"+b.Name == blocker.Budgets[0] {
+			return b
+		}
+	}
+	return nil
+}
+
+// showPeers names the pods elsewhere that have used a budget up, and blames what keeps them down.
+func (c *Cluster) showPeers(f *Finding, node string, blocker drain.Blocker) {
+	budget := c.budgetOf(blocker)
+	if budget == nil {
+		return
+	}
+	selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
+	for i := range c.Pods {
+		pod := &c.Pods[i]
+		if err != nil || pod.Namespace != budget.Namespace || pod.Spec.NodeName == node || !snapshot.OutOfService(pod) || !selector.Matches(labels.Set(pod.Labels)) {
+			continue
+		}
+		f.blames = append(f.blames, topic{podsDown, pod.Name}, topic{volumeAwaited, pod.Namespace + "/" + pod.Name})
+		if pod.Spec.NodeName != "" {
+			f.addEvidence("Its budget also covers pod %s on %s, which is not Ready.", pod.Name, pod.Spec.NodeName)
+			f.blames = append(f.blames, topic{nodeDown, pod.Spec.NodeName}, topic{sandboxesFail, pod.Spec.NodeName})
+		}
+		for _, condition := range pod.Status.Conditions {
+			if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
+				f.addEvidence("Its budget also covers pod %s, which has no node: %s", pod.Name, condition.Message)
+				f.advise("Pod %s must run first.", pod.Name)
+				adviseScheduling(c, f, condition.Message, "")
+				return
+			}
+		}
+	}
 }

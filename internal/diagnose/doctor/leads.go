@@ -208,7 +208,12 @@ func (c *Cluster) leadsIn(message, pool, config string) (leads []lead) {
 			add(lead{name, cmp.Or(recorded[name], recorded[provenance.Unit(name)], s.parts[name])})
 		}
 	}
+	// rpm-ostree's kargs is the first step to meet a fault in the packages, and the arguments are not to blame for that.
+	packages := c.symptomOf(ofNode, message)
 	for _, w := range s.words {
+		if w.about == aboutArguments && packages != nil && packages.name == "packages" {
+			continue
+		}
 		if (w.text == "" || slices.ContainsFunc(tokens, w.is)) && w.about.MatchString(message) {
 			add(w.lead)
 		}
@@ -249,6 +254,53 @@ func (c *Cluster) followLeads(f *Finding, message, pool, config string) (origins
 		}
 	}
 	return origins
+}
+
+// followSymptom adds the owner's inputs that supply what is known to bring a symptom about, and gives their origins.
+func (c *Cluster) followSymptom(f *Finding, s *symptom, pool string) (origins []string) {
+	if s == nil || s.parts == "" {
+		return nil
+	}
+	parts := regexp.MustCompile(s.parts)
+	for _, l := range c.stockOf(pool).leads() {
+		if parts.MatchString(l.subject) && len(c.ownersOnly([]string{l.origin})) > 0 && !slices.Contains(origins, l.origin) {
+			f.addEvidence("%s supplies %s.", provenance.Describe(l.origin), l.subject)
+			origins = append(origins, l.origin)
+		}
+	}
+	return origins
+}
+
+func (s *stock) leads() (all []lead) {
+	for _, part := range slices.Sorted(maps.Keys(s.parts)) {
+		all = append(all, lead{part, s.parts[part]})
+	}
+	for _, w := range s.words {
+		all = append(all, w.lead)
+	}
+	return all
+}
+
+var (
+	longWord = regexp.MustCompile(`[a-z]{4,}`)
+	// everydayWord is in the names of many parts, and in many messages.
+	everydayWord = regexp.MustCompile(`^(conf|config|master|worker|service|system|systemd|local|generated|kernel|argument|file|that|node|kubernetes|openshift|custom|default)$`)
+)
+
+// closest narrows origins down to those whose name or parts share a word with an error, if any do.
+func (c *Cluster) closest(origins []string, pool, said string) []string {
+	said = strings.ToLower(said)
+	shares := func(text string) bool {
+		return slices.ContainsFunc(longWord.FindAllString(strings.ToLower(text), -1), func(word string) bool { return !everydayWord.MatchString(word) && strings.Contains(said, word) })
+	}
+	leads := c.stockOf(pool).leads()
+	near := slices.DeleteFunc(slices.Clone(origins), func(origin string) bool {
+		return !shares(origin) && !slices.ContainsFunc(leads, func(l lead) bool { return l.origin == origin && shares(l.subject) })
+	})
+	if len(near) == 0 {
+		return origins
+	}
+	return near
 }
 
 // adviseEdits gives the command that changes each origin, at the object that a controller makes it from, if there is one.

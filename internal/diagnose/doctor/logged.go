@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -27,4 +28,46 @@ func (c *Cluster) unfinalized(n *Node) string {
 		}
 	}
 	return ""
+}
+
+// lastComplaint is the newest error in the log of a pod that fits, however old, or "". It is for a fault that an object reports.
+func (c *Cluster) lastComplaint(fits func(said snapshot.Complaint) bool) string {
+	var newest *snapshot.Complaint
+	for i, said := range c.Complaints {
+		if said.Pod != "" && said.Grave && (newest == nil || said.Last.After(newest.Last)) && fits(said) {
+			newest = &c.Complaints[i]
+		}
+	}
+	if newest == nil {
+		return ""
+	}
+	return newest.Text
+}
+
+// probing is what a kubelet says of its pods, and not of itself.
+var probing = regexp.MustCompile(`(?i)probe|Error syncing pod|ContainerStatus`)
+
+// ownAccount is the line of a node's journal or its events that best says what ails it, with its symptom.
+func (c *Cluster) ownAccount(n *Node) (best *clue, its *symptom) {
+	rank := func(s *symptom) int {
+		at := slices.IndexFunc(symptoms, func(other symptom) bool { return other.name == s.name })
+		if s.vague {
+			at += len(symptoms)
+		}
+		return at
+	}
+	for _, k := range c.clueIndex()[handle{byObject, n.object().String()}] {
+		s := c.symptomOf(ofKubelet, k.text)
+		if s != nil && (s.of == ofKubelet || !probing.MatchString(k.text) && (k.grave || k.count > 1)) && (its == nil || rank(s) < rank(its)) {
+			best, its = k, s
+		}
+	}
+	return best, its
+}
+
+// journalGoesOn reports whether a node has written to its journal since it fell silent, which shows that it is on.
+func (c *Cluster) journalGoesOn(n *Node) bool {
+	return slices.ContainsFunc(c.clueIndex()[handle{byObject, n.object().String()}], func(k *clue) bool {
+		return k.sort == logged && k.last.After(n.ReadyChanged) && c.newerThan(k.last, rebootWarnAfter)
+	})
 }

@@ -14,20 +14,22 @@ import (
 	"github.com/nodetend/nodetend/internal/kube/refcheck"
 )
 
+const instanceStateKey = "machine.openshift.io/instance-state"
+
 func phaseOf(m *machinev1.Machine) string { return ptr.Deref(m.Status.Phase, "") }
 
 // machineFinding starts a finding with all that the Machine says of itself.
 func (c *Cluster) machineFinding(m *machinev1.Machine, severity Severity, summary string) *Finding {
 	f := &Finding{Severity: severity, Object: machineObject(m), Summary: summary, blames: c.machineSuspects(m)}
 	f.explains = []topic{{machineDown, m.Name}, {state: machineDown}}
-	if m.Labels["machine.openshift.io/cluster-api-machine-role"] == "master" {
+	if m.Labels[machineRoleLabel] == "master" {
 		f.explains = append(f.explains, topic{state: masterDown})
 	}
 	if m.Status.NodeRef != nil {
 		f.explains = append(f.explains, topic{nodeDown, m.Status.NodeRef.Name}, topic{nodeStuck, m.Status.NodeRef.Name})
 		f.addEvidence("Its node is %s.", m.Status.NodeRef.Name)
 	}
-	if state := m.Annotations["machine.openshift.io/instance-state"]; state != "" {
+	if state := m.Annotations[instanceStateKey]; state != "" {
 		f.addEvidence("The state of its instance is %s.", state)
 	}
 	for _, condition := range m.Status.Conditions {
@@ -53,6 +55,7 @@ func (c *Cluster) machineFinding(m *machinev1.Machine, severity Severity, summar
 	if !c.lacksSecret(m) {
 		c.showNearMisses(f, c.machineComplaint(m), m.Namespace)
 	}
+	f.dropRepeats()
 	return f
 }
 
@@ -77,7 +80,7 @@ func (c *Cluster) machineComplaint(m *machinev1.Machine) string {
 
 // machineLogged is the controller's last error about a Machine that is overdue, and shows no error of a known family itself.
 func (c *Cluster) machineLogged(m *machinev1.Machine) string {
-	if m.Status.NodeRef != nil && m.DeletionTimestamp == nil || c.newerThan(m.CreationTimestamp.Time, machineWarnAfter) || c.symptomOf(ofMachine|ofCloud, c.machineErrors(m)) != nil {
+	if m.Status.NodeRef != nil && m.DeletionTimestamp == nil || c.newerThan(m.CreationTimestamp.Time, machineWarnAfter) || c.symptomOf(ofMachine|ofCloud|ofDeletion, c.machineErrors(m)) != nil {
 		return ""
 	}
 	if logged := c.loggedAbout(snapshot.MachineController, m.Name); !refusedPod.MatchString(logged) { // Those are read as a drain's.

@@ -94,6 +94,31 @@ func (f *Finding) advise(format string, args ...any) {
 // run adds a command to the remedy.
 func (f *Finding) run(words ...string) { f.addLine(commandIndent + Command(words...)) }
 
+// runOnce adds a command under a sentence, unless the remedy has that command already.
+func (f *Finding) runOnce(sentence string, words ...string) {
+	if !strings.Contains(f.Remedy+"\n", commandIndent+Command(words...)+"\n") {
+		f.advise("%s", sentence)
+		f.run(words...)
+	}
+}
+
+// dropRepeats shortens the lines of evidence that end in a long error which an earlier line has.
+func (f *Finding) dropRepeats() {
+	const long = 80
+	said := f.Summary + "\n"
+	for i, line := range f.Evidence {
+		for at := range max(0, min(len(line)-long, maxTextLength)) {
+			if strings.HasPrefix(line[at:], ": ") && strings.Contains(said, line[at:]+"\n") {
+				f.Evidence[i] = line[:at] + ": the same"
+				break
+			}
+		}
+		if i < maxEvidence {
+			said += line + "\n"
+		}
+	}
+}
+
 func (f *Finding) addLine(line string) {
 	if f.Remedy != "" {
 		f.Remedy += "\n"

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -96,7 +97,11 @@ func (c *Cluster) attachStillFails(e *corev1.Event, pod *corev1.Pod) bool {
 	if strings.Contains(e.Message, "Multi-Attach") && pod != nil && pod.Status.Phase == corev1.PodPending && !c.newerThan(seen, joinWarnAfter) && !seen.Before(pod.CreationTimestamp.Time) {
 		return true
 	}
-	return c.recent(seen) && (failedLookup.MatchString(e.Message) || c.repeated(e) && (pod == nil || pod.Status.Phase != corev1.PodRunning))
+	if pod != nil && (pod.Status.Phase == corev1.PodRunning || pod.Status.Phase == corev1.PodSucceeded) {
+		// A pod that has its volume is over it, unless the controller still fails to find the instance.
+		return pod.Status.Phase == corev1.PodRunning && c.age(seen) < joinWarnAfter && failedLookup.MatchString(e.Message)
+	}
+	return c.recent(seen) && (failedLookup.MatchString(e.Message) || c.repeated(e))
 }
 
 // saidBetter reports whether an event only says that the kubelet's wait ran out, and another says why.
@@ -131,27 +136,48 @@ func checkAttachFailing(c *Cluster) (findings []*Finding) {
 		if f.explains = failure.pods; !slices.ContainsFunc(failure.lines, func(line string) bool { return !kubeletStep.MatchString(line) }) {
 			f.Summary = strings.Replace(f.Summary, "attach to", "mount on", 1)
 		}
+		detaching := func(a storagev1.VolumeAttachment) bool {
+			return a.Spec.NodeName == about.Name && (a.DeletionTimestamp != nil || a.Status.DetachError != nil)
+		}
+		if slices.ContainsFunc(c.Attachments, detaching) {
+			if f.explains = append(f.explains, topic{volumesKept, about.Name}); len(failure.pods) == 0 {
+				f.Summary = strings.Replace(f.Summary, "attach to", "detach from", 1)
+			}
+		}
 		if c.age(failure.since) >= attachErrorAfter {
 			f.Severity = Error
 		}
 		findings = append(findings, f)
 		said := strings.Join(failure.lines, "\n")
+		if m := innermostFault.FindAllStringSubmatch(said, -1); m != nil {
+			f.Summary += " (" + m[len(m)-1][1] + ")"
+		}
+		f.Evidence = slices.Clone(f.Evidence)
+		f.dropRepeats()
 		switch {
 		case about.Kind == "Node" && c.Member(about.Name) == nil && c.hasAllNodes() && (c.HasAll("Node") || len(c.Pools) > 0):
 			f.Summary = fmt.Sprintf("Volumes are still bound to node %s, which is gone", about.Name)
 			f.explains = append(f.explains, topic{nodeDown, about.Name})
 			c.adviseOrphans(f, about.Name)
 			continue
-		case heldElsewhere.MatchString(said):
-			c.blameHolders(f, said)
-			f.advise("The volume is still attached to another node. It is freed when its pod there has ended; a dead node must first be marked out of service, or deleted.")
+		case heldElsewhere.MatchString(said) && !strings.Contains(said, "/dev/"):
+			for _, holder := range c.blameHolders(f, said) {
+				if _, fails := failures[holder.object()]; !fails && !slices.ContainsFunc(findings, func(other *Finding) bool { return other.Object == holder.object() }) {
+					findings = append(findings, c.liveHolder(holder, f))
+				}
+			}
+			f.cured = true
+			f.advise("The volume is still attached to another machine. It is freed when its pod there has ended; a dead node must first be marked out of service, or deleted. If no node of the cluster has it, detach it in the cloud.")
 		default:
 			f.blames = append(f.blames, c.driverSuspects(about.Name, said)...)
 			if s := c.adviseSymptom(f, ofAttach|ofCloud, said, ""); s != nil {
 				f.similar = s.name
 			}
 		}
-		f.advise("Cure what the driver reports. It tries again by itself, and its log has more:")
+		if f.Remedy == "" {
+			f.advise("Cure what the driver reports.")
+		}
+		f.advise("The driver tries again by itself, and its log has more:")
 		f.run(c.kubectl(), "get", "volumeattachments")
 	}
 	return findings
@@ -161,21 +187,59 @@ func volumeOf(a *storagev1.VolumeAttachment) string {
 	return ptr.Deref(a.Spec.Source.PersistentVolumeName, a.Name)
 }
 
-// blameHolders follows a volume to the nodes that have it. Where that is not known, any that is down may.
-func (c *Cluster) blameHolders(f *Finding, said string) {
-	known := false
+// blameHolders follows a volume to the nodes that have it, and gives those that seem well. Where none is known, any that is down may have it.
+func (c *Cluster) blameHolders(f *Finding, said string) (live []*Node) {
+	var holders []string
 	for _, a := range c.Attachments {
 		if volume := volumeOf(&a); a.Status.Attached && a.Spec.NodeName != f.Object.Name && mentions(said, volume) {
-			known, f.blames = true, append(f.blames, topic{nodeDown, a.Spec.NodeName})
+			holders = append(holders, a.Spec.NodeName)
 			f.addEvidence("Volume %s is attached to node %s.", volume, a.Spec.NodeName)
 		}
 	}
+	known := len(holders) > 0
+	for _, n := range c.Members { // The cloud may know of an attachment that the cluster has forgotten.
+		if !known && n.Object != nil && n.Name != f.Object.Name && (mentions(said, n.Name) || n.Object.Spec.ProviderID != "" && mentions(said, path.Base(n.Object.Spec.ProviderID))) {
+			holders = append(holders, n.Name)
+		}
+	}
+	for _, name := range holders {
+		f.blames = append(f.blames, topic{nodeDown, name}, topic{volumesKept, name})
+		if n := c.Member(name); n != nil && n.Object != nil && n.Unhealthy == "" && len(c.unendingPods(n)) < severalUnending {
+			live = append(live, n)
+		}
+	}
 	for _, n := range c.Members {
-		if !known {
+		if len(holders) == 0 {
 			f.blames = append(f.blames, topic{nodeDown, n.Name})
 		}
 	}
+	return live
 }
+
+var usedByPod = regexp.MustCompile(`already used by pod\(s\) ([\w.-]+)`)
+
+// liveHolder is a Ready node that has a volume for which another waits.
+func (c *Cluster) liveHolder(n *Node, waiting *Finding) *Finding {
+	f := &Finding{
+		Severity: waiting.Severity, Object: n.object(), explains: []topic{{volumesKept, n.Name}}, cured: true,
+		Summary: fmt.Sprintf("Node %s is Ready, and holds a volume that %s waits for", n.Name, waiting.Object),
+	}
+	if unending := c.unendingPods(n); len(unending) > 0 {
+		f.addEvidence("These pods there were to end long ago: %s.", joinFew(unending))
+		c.adviseUnendingPods(f, n.Name)
+		return f
+	}
+	if m := usedByPod.FindStringSubmatch(waiting.text()); m != nil {
+		f.addEvidence("Pod %s uses it there.", m[1])
+	}
+	f.advise("The volume serves one node at a time. If a pod there uses it, end that pod; a Deployment with such a volume needs the strategy Recreate, and one replica:")
+	f.run(c.kubectl(), "get", "pods", "-A", "--field-selector", "spec.nodeName="+n.Name)
+	f.advise("If none does, the mount or the attachment is stale: drain %s and restart its kubelet. Detach the disk in the cloud only once it is not mounted there.", n.Name)
+	return f
+}
+
+// innermostFault is the name that a cloud gives an error, deep in a driver's message.
+var innermostFault = regexp.MustCompile(`(?:Fault cause: |ServerFaultCode: |\bCode=\\*"|api error )([A-Za-z]+[A-Z.][\w.]*\w)`)
 
 func (c *Cluster) adviseOrphans(f *Finding, node string) {
 	f.advise("The driver cannot let go of a machine that it no longer finds. Only once the storage system shows that the volume is attached to nothing, drop the record:")
@@ -214,6 +278,6 @@ func (c *Cluster) adviseHeldVolumes(f *Finding, n *Node) {
 
 var waitRanOut = regexp.MustCompile(`Unable to (attach or )?mount volumes`)
 
-var kubeletStep = regexp.MustCompile(waitRanOut.String() + `|MountVolume\.(MountDevice|SetUp)|MapVolume\.`)
+var kubeletStep = regexp.MustCompile(waitRanOut.String() + `|MountVolume\.(MountDevice|Set[Uu]p|NewMounter|Node)|MapVolume\.`)
 
 var heldElsewhere = regexp.MustCompile(`(?i)Multi-Attach|already (attached|being used|in use)|VolumeInUse|attached to (a )?(different|another)`)

@@ -30,8 +30,8 @@ var conditionRule = Rule{
 Degraded, Failing or MemoryPressure, or names a virtue and is False, such as Ready or ReleaseAccepted. Its wording does not matter.
 
 That holds for nodes, Machines, MachineSets and their health checks, MachineConfigNodes, the ControllerConfig, OS builds,
-pinned image sets, bare-metal hosts, certificate requests and the ClusterVersion, and for objects of any kind among the
-files that you name. doctor passes the message on.`,
+pinned image sets, bare-metal hosts, credentials and certificate requests and the ClusterVersion, for what a must-gather has
+of NMState, SR-IOV, node tuning and Cluster API, and for objects of any kind among the files that you name. doctor passes the message on.`,
 }
 
 var (
@@ -86,18 +86,19 @@ func (c *Cluster) testimony(w *witness, severity Severity, by speaker) *Finding 
 		Summary: fmt.Sprintf("%s %s reports %s%s", w.object.Kind, w.object.Name, joinFew(w.types), c.durationSuffix(w.since)),
 	}
 	said, node := strings.Join(w.lines, "\n"), ""
-	if n := c.Member(w.object.Name); n != nil && by == ofNode {
+	if n := c.Member(w.object.Name); n != nil && by&(ofNode|ofKubelet) != 0 {
 		node = n.Name
 		c.followLeads(f, said, n.Pool, n.Desired)
 	}
 	c.showNearMisses(f, said, w.object.Namespace)
-	c.adviseSymptom(f, by, said, node)
-	f.advise("Cure what it reports:")
+	if c.adviseSymptom(f, by, said, node) == nil {
+		adviseNamedObjects(c, f, redact(said), node)
+	}
 	words := []string{c.kubectl(), "describe", cmp.Or(w.resource, strings.ToLower(w.object.Kind)) + "/" + w.object.Name}
 	if w.object.Namespace != "" {
 		words = append(words, "-n", w.object.Namespace)
 	}
-	f.run(words...)
+	f.runOnce("Cure what it reports:", words...)
 	return f
 }
 
@@ -134,7 +135,15 @@ func (c *Cluster) nodeConditions(n *Node) *Finding {
 	for _, condition := range n.Object.Status.Conditions {
 		w.hear(string(condition.Type), string(condition.Status), condition.Reason, condition.Message, condition.LastTransitionTime.Time)
 	}
-	return c.testimony(w, Warning, ofNode)
+	return c.testimony(w, c.onceItLasts(w.since), ofKubelet)
+}
+
+// onceItLasts is the severity of a fault that may yet pass.
+func (c *Cluster) onceItLasts(since time.Time) Severity {
+	if c.age(since) >= lingersAfter {
+		return Error
+	}
+	return Warning
 }
 
 func (c *Cluster) configNodeConditions(node *mcfgv1.MachineConfigNode) *Finding {
@@ -148,6 +157,7 @@ func (c *Cluster) configNodeConditions(node *mcfgv1.MachineConfigNode) *Finding 
 	f := c.testimony(w, Error, ofNode)
 	if f != nil {
 		f.explains = []topic{{inputFailed, node.Spec.Pool.Name}, {nodeStuck, node.Name}}
+		f.blames = []topic{{pinUnfetched, node.Name}}
 	}
 	return f
 }
@@ -169,9 +179,13 @@ func (c *Cluster) machineConditions(m *machinev1.Machine) *Finding {
 	if c.nodeGone(m) {
 		w.noteError("Its Node " + m.Status.NodeRef.Name + " is gone. A kubelet registers again when it is restarted; if the instance is gone too, delete the Machine.")
 	}
-	f := c.testimony(w, Warning, ofMachine)
+	severity := c.onceItLasts(w.since)
+	if m.Status.ErrorMessage != nil || c.nodeGone(m) && !c.TimeInferred {
+		severity = Error
+	}
+	f := c.testimony(w, severity, ofMachine)
 	if f != nil {
-		f.blames, f.explains = c.machineSuspects(m), []topic{{machineDown, m.Name}}
+		f.blames, f.explains = append(c.machineSuspects(m), topic{nodeUnapproved, m.Name}), []topic{{machineDown, m.Name}}
 	}
 	return f
 }
@@ -182,21 +196,33 @@ func (c *Cluster) machineSetConditions(set *machinev1.MachineSet) *Finding {
 		w.hear(string(condition.Type), string(condition.Status), condition.Reason, condition.Message, condition.LastTransitionTime.Time)
 	}
 	w.noteError(ptr.Deref(set.Status.ErrorMessage, ""))
-	severity := Error
-	if wanted := ptr.Deref(set.Spec.Replicas, 0); len(w.types) == 0 && set.Status.Replicas < wanted && (c.TimeInferred || !c.newerThan(set.CreationTimestamp.Time, time.Minute)) {
-		severity = Warning
-		w.noteError(fmt.Sprintf("It has made %d of its %s.", set.Status.Replicas, count(int(wanted), "Machine")))
+	severity, wanted := Error, ptr.Deref(set.Spec.Replicas, 0)
+	short := len(w.types) == 0 && set.Status.Replicas < wanted && (c.TimeInferred || !c.newerThan(set.CreationTimestamp.Time, time.Minute))
+	if short {
+		severity, w.types = Warning, []string{"too few Machines"}
 	}
 	for _, e := range c.EventsOf("MachineSet", set.Name) {
 		if e.Type == corev1.EventTypeWarning && c.recent(snapshot.EventTime(e)) && len(w.types) > 0 {
-			w.lines = append(w.lines, "Event "+e.Reason+": "+e.Message)
+			severity, w.lines = Error, append(w.lines, "Event "+e.Reason+": "+e.Message)
 			break
 		}
 	}
-	f := c.testimony(w, severity, ofMachine)
-	if f != nil {
-		f.blames, f.explains = []topic{{podsDown, string(snapshot.MachineController)}}, []topic{{state: machineDown}}
+	if len(w.types) == 0 {
+		return nil
 	}
+	// The controller names the Machine that it could not make, whose name begins with the set's.
+	if logged := c.lastComplaint(func(said snapshot.Complaint) bool {
+		return said.Namespace == set.Namespace && c.recent(said.Last) && slices.ContainsFunc(wordsOf(said.Text), func(word string) bool {
+			return word == set.Name || strings.HasPrefix(word, set.Name+"-") && c.machinesByName[Object{"Machine", set.Namespace, word}] == nil
+		})
+	}); logged != "" {
+		severity, w.lines = Error, append(w.lines, "Its controller logs: "+logged)
+	}
+	f := c.testimony(w, severity, ofMachine)
+	if short {
+		f.Summary = fmt.Sprintf("MachineSet %s has made %d of its %s", set.Name, set.Status.Replicas, count(int(wanted), "Machine"))
+	}
+	f.blames, f.explains = []topic{{podsDown, string(snapshot.MachineController)}}, []topic{{state: machineDown}}
 	return f
 }
 
@@ -248,39 +274,81 @@ func (c *Cluster) otherConditions(o *snapshot.Conditioned) *Finding {
 	const poolLabel = "machineconfiguration.openshift.io/target-machine-config-pool"
 	pool := o.Labels[poolLabel]
 	superseded := o.Kind == "MachineOSBuild" && slices.ContainsFunc(c.Others, func(other snapshot.Conditioned) bool {
-		return other.Kind == o.Kind && other.Labels[poolLabel] == pool && other.CreationTimestamp.After(o.CreationTimestamp.Time)
+		return other.Kind == o.Kind && other.Labels[poolLabel] == pool && other.Spec.OSConfig == o.Spec.OSConfig && other.CreationTimestamp.After(o.CreationTimestamp.Time)
 	})
-	if superseded {
+	group := schema.FromAPIVersionAndKind(o.APIVersion, o.Kind).Group
+	if superseded || o.IsWorkload() || group == "kubevirt.io" && o.Kind != "KubeVirt" { // A virtual machine matters once it holds a drain up.
 		return nil
 	}
-	group := schema.FromAPIVersionAndKind(o.APIVersion, o.Kind).Group
+	if o.Kind == "PinnedImageSet" {
+		if f := c.pinUnfetched(o); f != nil {
+			return f
+		}
+	}
 	w := &witness{object: Object{Kind: o.Kind, Namespace: o.Namespace, Name: o.Name}, resource: strings.TrimSuffix(strings.ToLower(o.Kind)+"."+group, ".")}
 	for _, condition := range o.Status.Conditions {
 		w.hear(condition.Type, condition.Status, condition.Reason, condition.Message, condition.Since())
 	}
-	w.noteError(o.Status.ErrorMessage)
+	w.noteError(cmp.Or(o.Status.ErrorMessage, o.Status.SyncError))
 	state, since := o.HostState()
 	stuck := len(w.types) == 0 && slices.Contains(passingHostStates, state) && c.age(since) >= time.Hour
 	if stuck {
 		w.note("provisioning.state", state, "", "that step takes minutes", since)
 	}
 	severity := Warning
-	if group == mcfgv1.GroupName || o.Status.ErrorMessage != "" {
+	switch {
+	case group == mcfgv1.GroupName || o.Status.ErrorMessage != "" || o.Status.SyncError != "" || stuck:
 		severity = Error
+	case snapshot.Neighbour(group) && c.newerThan(w.since, machineWarnAfter): // Nothing is ready while it starts.
+		return nil
+	case tendingGroup.MatchString(group):
+		severity = c.onceItLasts(w.since)
 	}
-	f := c.testimony(w, severity, ofOperator)
+	by := ofOperator
+	if o.Kind == "CredentialsRequest" {
+		by = ofCloud
+	} else if strings.HasSuffix(group, "cluster.x-k8s.io") {
+		by = ofMachine
+	}
+	if o.Kind == "MachineOSBuild" && len(w.types) > 0 {
+		if logged := c.lastComplaint(func(said snapshot.Complaint) bool { return strings.Contains(said.Pod, o.Name) }); logged != "" {
+			w.lines = append(w.lines, "Its pod logs: "+logged)
+		}
+	}
+	f := c.testimony(w, severity, by)
 	if f == nil {
 		return nil
 	}
-	if stuck {
-		f.advise("Watch the host's console: it must boot the provisioning image, and reach the metal3 pod. Check its BMC, its boot MAC address and the provisioning network.")
-	}
 	f.explains = []topic{{inputFailed, strings.ToLower(o.Kind)}, {inputFailed, o.Name}, {inputFailed, cmp.Or(pool, o.Name)}}
-	if strings.HasPrefix(group, "machine.") { // A health check or a set only counts its Machines.
+	switch {
+	case strings.HasPrefix(group, "machine."): // A health check or a set only counts its Machines.
 		f.blames = []topic{{state: masterDown}, {state: machineDown}}
+		for _, n := range c.Members {
+			if n.Unhealthy != "" && o.Kind == "MachineHealthCheck" {
+				f.blames = append(f.blames, topic{nodeDown, n.Name})
+			}
+		}
+	case o.Kind == "MachineOSBuild":
+		c.adviseBuild(f, o)
+	case o.Kind == "BareMetalHost":
+		adviseHost(f)
+	case o.Kind == "CredentialsRequest":
+		f.addEvidence("It is to make Secret %s.", o.Spec.SecretRef.Name)
+		f.advise("The operator asks the cloud with the cluster's root credentials. Lift what stops it there, or make the Secret by hand in mode Manual.")
+		f.explains = append(f.explains, topic{referenceBroken, o.Spec.SecretRef.Name}, topic{secretUnmade, o.Spec.SecretRef.Name}, topic{podsDown, o.Namespace})
+	case snapshot.Neighbour(group):
+		if snapshot.Platform(o.Namespace) {
+			f.explains = append(f.explains, topic{podsDown, o.Namespace})
+		}
+		if n := c.Member(o.Name); n != nil { // One for a node has its name.
+			f.blames = []topic{{nodeDown, n.Name}}
+		}
 	}
 	return f
 }
+
+// tendingGroup matches the APIs of other programs without which a node or a Machine does not work.
+var tendingGroup = regexp.MustCompile(`^(cloudcredential|nmstate|sriovnetwork|performance|kataconfiguration|karpenter|machine)\.|cluster\.x-k8s\.io$`)
 
 // requestConditions gives a kubelet's newest request, if it was denied or its signer failed.
 func (c *Cluster) requestConditions() (findings []*Finding) {
@@ -297,6 +365,9 @@ func (c *Cluster) requestConditions() (findings []*Finding) {
 		}
 		if f := c.testimony(w, Warning, ofOperator); f != nil {
 			f.addEvidence("It asks for the %s certificate of %s.", who.purpose, cmp.Or(who.node, "a new node"))
+			if c.Member(who.node) != nil && c.recent(request.CreationTimestamp.Time) { // To deny a stranger is right.
+				f.Severity = Error
+			}
 			if who.purpose == "client" {
 				f.explains = []topic{{nodeUnapproved, who.node}}
 			}

@@ -24,14 +24,17 @@ approves a request only if a Machine vouches for it: the node's name must be one
 addresses, and the request must come within two hours of the Machine. Anything else stays Pending, and only the
 approver's log says why. Without Machines, a person approves each.
 
-doctor gives one finding for each node and kind of certificate, naming the newest request. It is an error after ten
-minutes. Requests that a later, approved one has overtaken are left out.
+doctor gives one finding for each node and kind of certificate, naming the newest request. It is a warning after three
+minutes, and an error after ten. Requests that a later, approved one has overtaken are left out.
 
 A request from localhost, or with the address or short name of a node that has fallen silent, is from a machine that has
 lost its host name. Give it the name back, and do not approve the request.
 
 Approving a request lets its holder act as that node. First make sure that the machine is yours.`,
 }
+
+// approveWithin is how long an approver may take to learn of a new Machine's addresses.
+const approveWithin = 3 * time.Minute
 
 // csrGroup identifies one node's requests for one kind of certificate. A kubelet files a new request every 15 minutes.
 type csrGroup struct{ node, purpose string }
@@ -60,7 +63,28 @@ func checkCSRPending(c *Cluster) (findings []*Finding) {
 			findings = append(findings, c.csrPending(who, requests))
 		}
 	}
+	if f := c.approverSwamped(); f != nil && len(findings) > 0 {
+		findings = append(findings, f)
+	}
 	return findings
+}
+
+// approverSwamped is OpenShift's approver while it has stopped work, which it does when far more requests wait than there are Machines.
+func (c *Cluster) approverSwamped() *Finding {
+	for _, line := range slices.Backward(c.Logs) {
+		if line.Program != snapshot.Approver || !c.recent(line.Time) || !strings.Contains(line.Text, "too many recent pending") {
+			continue
+		}
+		f := &Finding{
+			Severity: Error, Object: Object{"Pod", approverNamespace, line.Pod}, explains: []topic{{podsDown, approverNamespace}}, cured: true,
+			Summary: "The approver ignores every certificate request, because too many are Pending",
+		}
+		f.addEvidence("It logs: %s", line.Text)
+		f.advise("Clear the pile: approve the requests of the machines that are yours, and delete the other Pending ones. Kubelets ask again, and the approver then goes on by itself:")
+		f.run("oc", "get", "csr", "--sort-by=.metadata.creationTimestamp")
+		return f
+	}
+	return nil
 }
 
 func csrGroupOf(request *certificatesv1.CertificateSigningRequest) (who csrGroup, kubelet bool) {
@@ -91,6 +115,9 @@ func (c *Cluster) csrPending(who csrGroup, requests []*certificatesv1.Certificat
 	if c.newerThan(since, joinWarnAfter) || c.ManagedByNodetend && who.purpose == "serving" { // Many clusters never approve those, and do without.
 		f.Severity = Warning
 	}
+	if c.newerThan(since, approveWithin) && !c.TimeInferred && newest.Annotations[conditions.RefusalKey] == "" {
+		f.Severity = Info
+	}
 	f.addEvidence("%s by %s; the newest is %s.", count(len(requests), "request"), newest.Spec.Username, newest.Name)
 	renewal := who.purpose == "client" && newest.Spec.Username == "system:node:"+who.node
 	if who.purpose == "client" {
@@ -111,11 +138,17 @@ func (c *Cluster) csrPending(who csrGroup, requests []*certificatesv1.Certificat
 	if refusal := newest.Annotations[conditions.RefusalKey]; refusal != "" {
 		f.addEvidence("nodetend does not approve it: %s", refusal)
 	} else if renewal {
-		f.similar = "renewal"
+		f.similar, f.blames = "renewal", []topic{{podsDown, "kube-controller-manager"}}
 		f.addEvidence("It renews a certificate that is still good. The kube-controller-manager approves those, and has not; the node falls silent when the old one runs out.")
 		f.advise("See that the kube-controller-manager runs, and that a ClusterRoleBinding gives group system:nodes the role system:certificates.k8s.io:certificatesigningrequests:selfnodeclient.")
+	} else if n := c.Member(who.node); who.purpose == "client" && n != nil && n.Object != nil {
+		f.similar = "again"
+		f.addEvidence("Node %s exists, and its kubelet asks as a new one: its certificate ran out while it was off or cut off, or the machine was installed again. No approver takes such a request.", n.Name)
+		f.advise("Its serving certificate may need approval next.")
 	} else if !c.ManagedByNodetend && who.node != "" && len(c.Machines) > 0 {
-		c.compareWithMachines(f, who.node, asked)
+		c.compareWithMachines(f, who.node, asked, since)
+	} else if !c.ManagedByNodetend && who.node != "" && (c.LookedFor("Machine") || c.Form == snapshot.MustGather) {
+		f.addEvidence("There is no Machine to vouch for it, so every such request needs approval by hand, or an approver of your own.")
 	}
 	if logged := c.loggedAbout(snapshot.Approver, newest.Name, who.node); logged != "" {
 		f.addEvidence("The approver logs: %s", logged)
@@ -171,7 +204,7 @@ func (c *Cluster) explainRenamed(f *Finding, name string, asked []string) bool {
 }
 
 // compareWithMachines says what keeps OpenShift's approver from taking a Machine's word for a request.
-func (c *Cluster) compareWithMachines(f *Finding, node string, asked []string) {
+func (c *Cluster) compareWithMachines(f *Finding, node string, asked []string, since time.Time) {
 	if m := c.machines[node]; m != nil && len(asked) > 0 {
 		if extra := slices.DeleteFunc(asked, func(name string) bool { return hasAddress(m.Status.Addresses, name) }); len(extra) > 0 {
 			f.addEvidence("It asks for %s, and Machine %s has only %s, so it will not be approved automatically.", joinFew(extra), m.Name, listAddresses(m.Status.Addresses))
@@ -182,7 +215,13 @@ func (c *Cluster) compareWithMachines(f *Finding, node string, asked []string) {
 	if c.Member(node) != nil {
 		f.blames = append(f.blames, topic{nodeUnlinked, node})
 	}
-	if slices.ContainsFunc(c.Machines, func(m machinev1.Machine) bool { return hasNodeName(&m, node) }) {
+	if at := slices.IndexFunc(c.Machines, func(m machinev1.Machine) bool { return hasNodeName(&m, node) }); at >= 0 {
+		if m := &c.Machines[at]; c.Member(node) == nil && m.Status.NodeRef != nil {
+			f.addEvidence("Machine %s has had a Node before, so it will not be approved automatically.", m.Name)
+			f.explains = append(f.explains, topic{nodeUnapproved, m.Name})
+		} else if c.Member(node) == nil && !m.CreationTimestamp.IsZero() && since.Sub(m.CreationTimestamp.Time) > 2*time.Hour {
+			f.addEvidence("It came more than two hours after Machine %s was made, so it will not be approved automatically.", m.Name)
+		}
 		return
 	}
 	f.addEvidence("No Machine has that name as an InternalDNS address, so it will not be approved automatically.")

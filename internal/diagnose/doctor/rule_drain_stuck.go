@@ -62,7 +62,7 @@ func (c *Cluster) drainStuck(n *Node) *Finding {
 	switch {
 	case n.failedToDrain():
 		f.addEvidence("The node reports: %s", n.Reason)
-	case blockedIndefinitely(blockers) || c.age(since) >= drain.DefaultDeadline:
+	case c.blockedIndefinitely(n.Name, blockers) || c.age(since) >= drain.DefaultDeadline:
 	case blocked && (c.ManagedByNodetend || !c.newerThan(since, drainWarnAfter)):
 		f.Severity = Warning
 	default:

@@ -14,10 +14,15 @@ var firstBootFailingRule = Rule{
 certificate, or the server cannot answer, only the server's log and the machine's console say so. Where there are no
 Machines, no object of the cluster shows that a machine is waiting.
 
-doctor reports a failure that the log has at least three times, the last within ten minutes.`,
+doctor reports a failure that the log has at least three times, the last within ten minutes. It is an error if the
+server cannot answer, or if one address has refused the certificate ten times.`,
 }
 
-var refusedCertificate = regexp.MustCompile(`remote error: tls: .*certificate`)
+var (
+	refusedCertificate = regexp.MustCompile(`remote error: tls: .*certificate`)
+	// refusingClient leaves the port out.
+	refusingClient = regexp.MustCompile(`error from (\[[^\]]*\]|[^:\s]+)`)
+)
 
 func checkFirstBootFailing(c *Cluster, others []*Finding) []*Finding {
 	const repeats = 3
@@ -39,6 +44,17 @@ func checkFirstBootFailing(c *Cluster, others []*Finding) []*Finding {
 		Summary: "New machines cannot fetch their config: the server has failed " + count(len(failures), "time") + " in the last hour",
 	}
 	f.addEvidence("Its log has: %s", last.Text)
+	// A scanner refuses the certificate now and then. Ignition asks again and again from one address.
+	const persistent = 10
+	asker, again := refusingClient.FindString(last.Text), 0
+	for _, line := range failures {
+		if refusingClient.FindString(line.Text) == asker {
+			again++
+		}
+	}
+	if asker == "" || again >= persistent {
+		f.Severity = Error
+	}
 	if refusedCertificate.MatchString(last.Text) {
 		f.Summary = "New machines cannot fetch their config: a client refuses the server's certificate, " + count(len(failures), "time") + " in the last hour"
 		f.advise("If that address is a new machine or its load balancer, the machine's console says why. Its user data must have the server's CA, and the certificate must be valid now and have the server's name as a SAN. The cluster's own user data:")

@@ -5,6 +5,7 @@ import (
 	"path"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/nodetend/nodetend/internal/machine/providerid"
 	_ "github.com/nodetend/nodetend/internal/machine/providerid/schemes" // Registers the provider IDs of every cloud.
@@ -24,6 +25,8 @@ providerID needs one, or the cloud controller looks it up by name too. 'nodetend
 
 var failedLookup = regexp.MustCompile(`(?i)invalid value|invalidParameter|(instance|server)\S* .*(not ?found|does not exist|could not be found)|failed to find object|unable to find`)
 
+var aboutInstance = regexp.MustCompile(`(?i)\b(instance|server|vm)\b`)
+
 // instanceNameMismatch gives the name of a node's instance, if attaches fail because the Node is named differently. The name is empty if it is not known.
 func (c *Cluster) instanceNameMismatch(n *Node, failures []string) (instance string, is bool) {
 	if n == nil || n.Object == nil || !slices.ContainsFunc(failures, func(text string) bool { return failedLookup.MatchString(text) && !kubeletStep.MatchString(text) }) {
@@ -39,7 +42,13 @@ func (c *Cluster) instanceNameMismatch(n *Node, failures []string) (instance str
 	case machine != nil:
 		instance = machine.Name
 	default:
-		return "", slices.ContainsFunc(failures, func(text string) bool { return id == "" || mentions(text, n.Name) })
+		// Many CSI drivers need no provider ID, and what they cannot find is more often a volume.
+		return "", slices.ContainsFunc(failures, func(text string) bool {
+			if strings.Contains(text, "rpc error") && !aboutInstance.MatchString(text) {
+				return false
+			}
+			return failedLookup.MatchString(text) && (id == "" || mentions(text, n.Name))
+		})
 	}
 	return instance, instance != n.Name
 }

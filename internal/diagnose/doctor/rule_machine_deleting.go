@@ -12,6 +12,7 @@ import (
 
 	"github.com/nodetend/nodetend/internal/diagnose/snapshot"
 	"github.com/nodetend/nodetend/internal/drain"
+	"github.com/nodetend/nodetend/internal/rollout/membership"
 	"github.com/nodetend/nodetend/internal/rollout/protocol"
 )
 
@@ -45,7 +46,7 @@ func checkMachineDeleting(c *Cluster) (findings []*Finding) {
 		blockers := c.explainDeletion(f, m)
 		// On OpenShift a dead kubelet's drain never ends, so there is no more to wait for than a reboot.
 		neverDrains := c.drainsDeadNode(m) && (c.TimeInferred || !c.newerThan(since, drainWarnAfter))
-		if c.newerThan(since, deleteWarnAfter) && !blockedIndefinitely(blockers) && !neverDrains {
+		if c.newerThan(since, deleteWarnAfter) && !c.blockedIndefinitely(ptr.Deref(m.Status.NodeRef, corev1.ObjectReference{}).Name, blockers) && !neverDrains {
 			f.Severity = Info
 			if c.warnIfUndated(f) || len(blockers) > 0 && !c.newerThan(since, drainWarnAfter) {
 				f.Severity = Warning
@@ -76,7 +77,11 @@ func (c *Cluster) drainsDeadNode(m *machinev1.Machine) bool {
 }
 
 func (c *Cluster) explainDeletion(f *Finding, m *machinev1.Machine) []drain.Blocker {
-	switch hooks, drained := m.Spec.LifecycleHooks, pastDrain(m); {
+	// Older releases have no Drained condition, and ask the cloud only after the drain.
+	asked := slices.ContainsFunc(c.machineEvents(m), func(e *corev1.Event) bool {
+		return e.Reason == "FailedDelete" && !isStaleEvent(e, m) && !strings.Contains(e.Message, "drain") && !refusedPod.MatchString(e.Message)
+	})
+	switch hooks, drained := m.Spec.LifecycleHooks, pastDrain(m) || asked && !c.nodeGone(m); {
 	// Under nodetend a hook holds even a drain that will be skipped.
 	case len(hooks.PreDrain) > 0 && (!drained || c.ManagedByNodetend && !hasDrainedCondition(m)):
 		c.explainHooks(f, m, "pre-drain", hooks.PreDrain)
@@ -85,7 +90,7 @@ func (c *Cluster) explainDeletion(f *Finding, m *machinev1.Machine) []drain.Bloc
 		f.advise("Once the Secret is there, the controller goes on by itself.")
 	case !drained && c.nodeGone(m) && len(hooks.PreTerminate) == 0:
 		f.Summary += ": its Node " + m.Status.NodeRef.Name + " is gone, so no pod can be the cause"
-		c.adviseSymptom(f, ofCloud, c.machineComplaint(m), "")
+		c.adviseSymptom(f, ofCloud|ofDeletion, c.machineComplaint(m), "")
 		f.advise("See in the cloud whether the instance %s still exists, and what the Machine controller says:", ptr.Deref(m.Spec.ProviderID, m.Name))
 		c.adviseMachineLog(f, m)
 	case !drained && !c.nodeGone(m):
@@ -101,7 +106,7 @@ func (c *Cluster) explainDeletion(f *Finding, m *machinev1.Machine) []drain.Bloc
 		}
 		if complaint := c.machineComplaint(m); strings.Contains(complaint, "failed to remove finalizer") { // That is the controller's last step.
 			f.Summary += ": its instance is gone, and the controller cannot remove its finalizer"
-			c.adviseSymptom(f, ofCloud, complaint, "")
+			c.adviseSymptom(f, ofCloud|ofDeletion, complaint, "")
 			f.advise("Once the API server takes a change to the Machine, the controller goes on by itself:")
 			f.run(c.onMachine("edit", m)...)
 			break
@@ -113,7 +118,7 @@ func (c *Cluster) explainDeletion(f *Finding, m *machinev1.Machine) []drain.Bloc
 			f.run(c.kubectl(), "-n", m.Namespace, "describe", "baremetalhost/"+host)
 			break
 		}
-		if c.adviseSymptom(f, ofCloud, c.machineComplaint(m), "") == nil {
+		if c.adviseSymptom(f, ofCloud|ofDeletion, c.machineComplaint(m), "") == nil {
 			f.advise("See what the cloud answers. Credentials and deletion protection are the usual causes:")
 		}
 		c.adviseMachineLog(f, m)
@@ -130,6 +135,12 @@ func (c *Cluster) explainHooks(f *Finding, m *machinev1.Machine, stage string, h
 	}
 	f.Summary += ": it waits for " + stage + " hook " + joinFew(names)
 	if strings.Contains(joinFew(names), "EtcdQuorumOperator") {
+		for i := range c.Machines {
+			if other := &c.Machines[i]; other.Labels[machineRoleLabel] == "master" && other.Status.NodeRef == nil && other.DeletionTimestamp == nil {
+				f.addEvidence("Machine %s is to replace it, and has no Node.", other.Name)
+				f.blames = append(f.blames, topic{machineDown, other.Name})
+			}
+		}
 		f.advise("etcd releases its hook once a replacement control-plane Machine has joined. Create that first, and do not remove the hook:")
 		f.run("oc", "get", "clusteroperator/etcd")
 		return
@@ -163,6 +174,15 @@ func (c *Cluster) explainDeletionDrain(f *Finding, m *machinev1.Machine) []drain
 		f.addEvidence("Only a running kubelet can confirm that an evicted pod has stopped.")
 		f.advise("Make sure in the cloud's console that the instance is stopped. Then let the deletion skip the drain:")
 		f.run(c.onMachine("annotate", m, excludeDrainKey+"=")...)
+	}
+	if complaint := c.machineComplaint(m) + "\n" + strings.Join(f.Evidence, "\n"); len(blockers) == 0 && strings.Contains(strings.ToLower(complaint), "drain not permitted") {
+		c.adviseSymptom(f, ofDeletion, "drain not permitted", "")
+		for _, other := range c.MembersOf(membership.Master) {
+			if other.Cordoned() && other.Name != node {
+				f.blames = append(f.blames, topic{nodeStuck, other.Name})
+			}
+		}
+		return nil
 	}
 	c.explainBlockers(f, node, blockers)
 	return blockers

@@ -20,7 +20,7 @@ Correct the cause in the MachineSet's template, if there is one, and delete the 
 }
 
 // outsideTemplate are the symptoms that no change to a MachineSet cures.
-var outsideTemplate = []string{"credentials", "permission", "rate-limited", "dns", "unreachable"}
+var outsideTemplate = []string{"credentials", "permission", "rate-limited", "dns", "unreachable", "quota", "cloud-untrusted", "disk-key", "name-taken"}
 
 func checkMachineFailed(c *Cluster) (findings []*Finding) {
 	for i := range c.Machines {
@@ -32,6 +32,12 @@ func checkMachineFailed(c *Cluster) (findings []*Finding) {
 		f := c.machineFinding(m, Error, fmt.Sprintf("Machine %s has Failed: %s", m.Name, why))
 		f.similar = strings.ReplaceAll(why, m.Name, "")
 		c.adviseSymptom(f, ofMachine, c.machineComplaint(m), "")
+		if f.Symptom == "instance-gone" {
+			adviseLostInstance(f, m)
+		}
+		if m.Status.NodeRef == nil {
+			c.showSpec(f, m, c.machineComplaint(m))
+		}
 		owner := metav1.GetControllerOfNoCopy(m)
 		if owner != nil && owner.Kind == "MachineSet" && m.Spec.ProviderID == nil && !slices.Contains(outsideTemplate, f.Symptom) {
 			f.advise("Correct the template, or the replacement fails in the same way:")

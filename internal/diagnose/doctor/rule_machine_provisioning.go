@@ -24,7 +24,7 @@ the controller retries for ever. In Provisioned the instance runs but no Node ha
 its config (see first-boot-unknown-pool), or its certificate request is not approved (see csr-pending). A Machine with
 no phase has not been seen by any controller.
 
-It is a warning after 15 minutes and, if the Machine has a phase, an error after 30. One that shows an error is a warning
+It is a warning after 15 minutes and, if the Machine has a phase or an owner, an error after 30. One that shows an error is a warning
 at once, and an error after 15; one that is invalid is an error at once. Saved objects that do not say
 when they were saved give at least a warning.`,
 }
@@ -51,12 +51,21 @@ func checkMachineProvisioning(c *Cluster) (findings []*Finding) {
 			}
 		case c.newerThan(born, machineWarnAfter) && !c.warnIfUndated(f):
 			f.Severity = Info
-		case c.newerThan(born, 30*time.Minute) || phase == "": // Installs without a provider leave such Machines behind.
+		case c.newerThan(born, 30*time.Minute) || phase == "" && metav1.GetControllerOfNoCopy(m) == nil: // Installs without a provider leave such Machines behind.
 			f.Severity = Warning
 		}
 		if n := c.unlinkedNode(m); n != nil && phase == machinev1.PhaseProvisioned {
 			c.explainUnlinked(f, m, n)
+		} else if state := stoppedState(m); state != "" && f.Severity != Info {
+			f.Summary, f.similar = f.Summary+": its instance is "+state, f.similar+state
+			c.adviseSymptom(f, ofMachine, complaint, "")
+			f.advise("The instance was made, and does not run. Power it on in the cloud, which says why if it cannot; or delete the Machine, to have another made:")
+			f.run(c.onMachine("delete", m)...)
 		} else if phase == machinev1.PhaseProvisioned {
+			if f.Severity != Info {
+				c.showSpec(f, m, complaint)
+				c.adviseSymptom(f, ofMachine, complaint, "")
+			}
 			for _, address := range m.Status.Addresses {
 				f.blames = append(f.blames, topic{nodeUnapproved, address.Address})
 			}
@@ -64,10 +73,10 @@ func checkMachineProvisioning(c *Cluster) (findings []*Finding) {
 			if address := c.fetchedConfig(m); address != "" {
 				f.similar += "fetched"
 				f.addEvidence("It fetched its config from %s, so it boots and reaches the cluster. It stops after Ignition.", address)
-				f.advise("If it has filed no certificate request, its first OS update or its kubelet fails. Read their journals on the host:")
+				f.advise("If it has filed no certificate request, its first OS update or its kubelet fails: it cannot pull from the registry, or its boot image is too old for this release. Read their journals on the host:")
 				f.run("ssh", "core@"+address, "sudo", "journalctl", "-u", "machine-config-daemon-pull", "-u", "machine-config-daemon-firstboot", "-u", "ostree-finalize-staged", "-u", "kubelet")
 			} else {
-				f.advise("The instance exists. Read its console in the cloud for Ignition's errors, and look for its certificate request:")
+				f.advise("The instance exists. Read its console in the cloud for Ignition's errors: it must get an address, resolve and reach the config server, and trust the CA in its user data. Then look for its certificate request:")
 			}
 			f.run(c.kubectl(), "get", "csr")
 		} else if c.lacksSecret(m) {
@@ -79,8 +88,12 @@ func checkMachineProvisioning(c *Cluster) (findings []*Finding) {
 			f.advise("No controller has taken it up. See that the Machine controller runs:")
 			c.adviseMachineLog(f, m)
 		} else {
-			c.adviseSymptom(f, ofMachine, complaint, "")
-			f.advise("The instance has not been created. Once the cause is cured, the controller goes on by itself:")
+			s := c.adviseSymptom(f, ofMachine, complaint, "")
+			if complaint != "" && (s == nil || s.inConfig) {
+				c.showSpec(f, m, complaint)
+				c.adviseTemplate(f, m)
+			}
+			f.advise("The instance has not been created. After a cure in the cloud, the controller goes on by itself:")
 			c.adviseMachineLog(f, m)
 		}
 		findings = append(findings, f)

@@ -3,6 +3,7 @@ package doctor
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -20,7 +21,8 @@ var overdueRule = Rule{
 restarting, any pod that its kubelet does not end, a deletion that waits for a finalizer, or a Ready node with a taint
 that is meant for one that is starting or out of service.
 
-doctor does not know the cause. It quotes the warnings and the log lines that bear on the object most closely.`,
+doctor does not know the cause. It quotes the warnings and the log lines that bear on the object most closely.
+It is an error for a node, a pool or a MachineSet, and for a pod on which nodes, Machines or volumes depend.`,
 }
 
 var keepsFailingRule = Rule{
@@ -29,7 +31,8 @@ var keepsFailingRule = Rule{
 within ten. That holds for Warning events about nodes, Machines, volumes and the platform, and for errors at the end of
 the logs of the programs that tend nodes, Machines, certificates and volumes. Its wording does not matter.
 
-Other logs and nodes' journals have errors on healthy clusters too, so they only add to a finding.`,
+Other logs and nodes' journals have errors on healthy clusters too, so they only add to a finding.
+After 30 minutes it is an error if it is about a node or a Machine, a driver fails a claim, or a node fails a pod.`,
 }
 
 // accounted is what the findings so far are about, and what they say.
@@ -81,9 +84,14 @@ func (c *Cluster) catch(others []*Finding, fits func(*clue) bool, summary func(*
 			continue
 		}
 		caught[k.about] = true
-		f := &Finding{Severity: Warning, Object: k.about, Summary: summary(k) + c.durationSuffix(k.first), Evidence: []string{k.String()}}
+		f := &Finding{Severity: Warning, Object: k.about, Summary: summary(k), Evidence: []string{k.String()}}
+		if c.harms(k) {
+			f.Severity = Error
+		}
 		if k.sort == lingering { // The summary has the rest.
 			f.Evidence = []string{k.text}
+		} else {
+			f.Summary += c.durationSuffix(k.first)
 		}
 		if k.about.Kind == "Pod" {
 			workload := podSuffix.ReplaceAllString(k.about.Name, "")
@@ -100,7 +108,7 @@ func (c *Cluster) catch(others []*Finding, fits func(*clue) bool, summary func(*
 			}
 		}
 		c.showNearMisses(f, k.text, k.about.Namespace)
-		c.adviseSymptom(f, ofOperator|ofCloud, k.text, "")
+		c.adviseSymptom(f, k.speaker(), k.text, k.node)
 		f.similar += k.about.Kind + k.label + f.Symptom
 		f.advise("Cure what it reports. There is more here:")
 		words := []string{c.kubectl(), "describe", Object{Kind: k.about.Kind, Name: k.about.Name}.String()}
@@ -114,6 +122,42 @@ func (c *Cluster) catch(others []*Finding, fits func(*clue) bool, summary func(*
 		findings = append(findings, f)
 	}
 	return findings
+}
+
+func (k *clue) speaker() speaker {
+	switch {
+	case k.about.Kind == "PersistentVolumeClaim" || k.about.Kind == "PersistentVolume" || k.ofDriver():
+		return ofOperator | ofCloud | ofAttach
+	case k.sort != logged && k.node != "":
+		return ofOperator | ofKubelet
+	}
+	return ofOperator | ofCloud
+}
+
+// advisory matches the reasons of warnings that a node gives for as long as it has some setting.
+var advisory = regexp.MustCompile(`(?i)deprecat|resolv|dns|cgroupv1|possible|swap`)
+
+// harms reports whether a clue shows that a node, a Machine or a volume has not worked for a good while.
+func (c *Cluster) harms(k *clue) bool {
+	if c.age(k.first) < lingersAfter {
+		return false
+	}
+	switch k.about.Kind {
+	case "Node", "Machine", "MachineSet", "MachineConfigPool":
+		return !advisory.MatchString(k.label)
+	case "PersistentVolumeClaim": // The driver fails, as opposed to the claim being wrong.
+		return strings.Contains(k.text, "rpc error") && !strings.Contains(k.text, "InvalidArgument")
+	case "Pod":
+		if k.sort == logged {
+			return k.grave && slices.ContainsFunc(wordsOf(k.text), func(word string) bool {
+				return c.Member(word) != nil || c.machinesByName[Object{"Machine", k.about.Namespace, word}] != nil
+			})
+		}
+		s := c.symptomOf(ofKubelet, k.text)
+		return servesNodes(k.about.Namespace, podSuffix.ReplaceAllString(k.about.Name, "")) && snapshot.Platform(k.about.Namespace) ||
+			k.sort == warned && s != nil && (s.of == ofKubelet || s.name == "container-storage")
+	}
+	return false
 }
 
 func checkOverdue(c *Cluster, others []*Finding) []*Finding {
@@ -131,6 +175,9 @@ func checkKeepsFailing(c *Cluster, others []*Finding) []*Finding {
 	})
 }
 
+// machineless is what the Machine API says for ever of a node that was set up by hand.
+var machineless = regexp.MustCompile(`(?i)(find|retrieve) machine (from|for) node`)
+
 // persists reports whether a warning or an error has been repeated for long, and goes on.
 func (c *Cluster) persists(k *clue) bool {
 	const (
@@ -146,7 +193,7 @@ func (c *Cluster) persists(k *clue) bool {
 	}
 	if k.sort == logged {
 		tending := slices.Contains(tendingNamespaces, k.about.Namespace) || k.about.Namespace == snapshot.CloudNamespace || k.ofDriver()
-		return tending && (k.grave || strings.Contains(strings.ToLower(k.text), "error"))
+		return tending && !machineless.MatchString(k.text) && (k.grave || strings.Contains(strings.ToLower(k.text), "error"))
 	}
 	if k.about.Kind != "Pod" {
 		return k.about.Kind != "Namespace"

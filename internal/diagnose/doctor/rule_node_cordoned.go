@@ -39,6 +39,9 @@ func checkNodeCordoned(c *Cluster) (findings []*Finding) {
 			f.advise("Leave the cordon to that operator, which lifts it when its work is done. If that takes too long, read its log.")
 			f.run(c.kubectl(), "describe", "node/"+n.Name)
 			if blockers := c.blockers(n.Name, nil); len(blockers) > 0 {
+				if c.age(c.drainStart(n, record)) >= drain.DefaultDeadline && c.blockedIndefinitely(n.Name, blockers) {
+					f.Severity = Error
+				}
 				f.addEvidence("If that operator drains the node, these pods hold it up:")
 				c.explainBlockers(f, n.Name, blockers)
 			}
@@ -52,9 +55,12 @@ func checkNodeCordoned(c *Cluster) (findings []*Finding) {
 			continue
 		}
 		if unending := c.unendingPods(n); len(unending) > 0 {
-			f.similar = ""
+			f.Severity, f.similar = Error, ""
 			f.addEvidence("A drain of it cannot finish: these pods were to end long ago, and have not: %s.", joinFew(unending))
 			c.adviseUnendingPods(f, n.Name)
+		} else if blockers := c.blockers(n.Name, nil); record.Owner == "" && c.blockedIndefinitely(n.Name, blockers) {
+			f.addEvidence("If someone drains it, these pods hold that up:")
+			c.explainBlockers(f, n.Name, blockers)
 		}
 		f.advise("If nobody is working on it:")
 		if c.ManagedByNodetend {

@@ -90,6 +90,12 @@ func (c *Cluster) adviseFailedDaemon(f *Finding, n *Node, said string, named, ch
 	}
 	inConfig := n.State == protocol.StateUnreconcilable || s != nil && s.inConfig
 	suspects := c.ownersOnly(named)
+	if len(suspects) == 0 {
+		suspects = c.followSymptom(f, s, n.Pool)
+	}
+	if f.Symptom == "disk-full" || f.Symptom == "kubelet-unhealthy" {
+		f.blames = append(f.blames, topic{nodeDown, n.Name})
+	}
 	if len(suspects) == 0 && inConfig {
 		suspects = c.invalidInputs(n.Pool)
 	}
@@ -98,7 +104,7 @@ func (c *Cluster) adviseFailedDaemon(f *Finding, n *Node, said string, named, ch
 	case len(named) > 0: // The reason leads to a generated config, which clears whatever else has changed.
 		suspects = named
 	default:
-		suspects = slices.DeleteFunc(c.ownersOnly(changed), func(origin string) bool {
+		suspects = slices.DeleteFunc(c.closest(c.ownersOnly(changed), n.Pool, n.Reason), func(origin string) bool {
 			mc := c.Source(origin)
 			return f.Symptom == "unit" && mc != nil && !bytes.Contains(mc.Spec.Config.Raw, []byte("systemd"))
 		})

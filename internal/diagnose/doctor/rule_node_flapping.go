@@ -46,7 +46,12 @@ func checkNodeFlapping(c *Cluster) (findings []*Finding) {
 			Severity: Error, Object: n.object(), similar: "flapping", blames: []topic{{networkDown, n.Name}},
 			Summary: fmt.Sprintf("Node %s has been dropping out%s, and has come back %s", n.Name, c.durationSuffix(since), count(times, "time")),
 		}
-		f.advise("Its container runtime is slow, it is short of memory or disk bandwidth, or it loses the API server. The kubelet's journal says which, at each \"Node became not ready\".")
+		if k, _ := c.ownAccount(n); k != nil {
+			f.addEvidence("%s", k)
+			c.adviseSymptom(f, ofKubelet, k.text, n.Name)
+		} else {
+			f.advise("Its container runtime is slow, it is short of memory or disk bandwidth, or it loses the API server. The kubelet's journal says which, at each \"Node became not ready\".")
+		}
 		c.adviseKubeletJournal(f, n.Name)
 		findings = append(findings, f)
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	configv1 "github.com/openshift/api/config/v1"
+	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodetend/nodetend/internal/rollout/membership"
@@ -24,7 +25,7 @@ degrades etcd and the three static-pod operators at once; doctor lists them bene
 A node that is known only from the operators' messages is reported too. One that is rebooting for an update is given
 20 minutes, and a new one 10 to become Ready. Any other is a warning for 5 minutes, and then an error.
 
-doctor gives what the node's last update changed, and says if its pool has given that config up since.
+doctor goes by the state of its instance, or by the gravest line of its journal, and gives what its last update changed, and says if its pool has given that config up since.
 
 Ready=Unknown means that the kubelet has stopped reporting: the machine is off, cut off, or its certificate has run
 out (see csr-pending). Ready=False comes with the kubelet's own reason.`,
@@ -54,7 +55,9 @@ func checkNodeNotReady(c *Cluster) (findings []*Finding) {
 			f.addEvidence("It counts against maxUnavailable of pool %s.", n.Pool)
 		}
 		f.similar = fmt.Sprint(condition.Type, condition.Reason, n.Pool)
-		f.blames = append(f.blames, topic{networkDown, n.Name}, topic{selectorWrong, n.Pool})
+		if f.blames = append(f.blames, topic{selectorWrong, n.Pool}); !c.failsOfItself(n) {
+			f.blames = append(f.blames, topic{networkDown, n.Name})
+		}
 		if condition.Status == corev1.ConditionUnknown {
 			f.blames = append(f.blames, topic{state: strangerUnapproved})
 		} else {
@@ -62,14 +65,123 @@ func checkNodeNotReady(c *Cluster) (findings []*Finding) {
 		}
 		c.showNodeAround(f, n, condition)
 		changed := c.ownersOnly(c.showUpdate(f, c.lastUpdate(n)))
-		c.adviseDown(f, n.Name, condition.Message, condition.Status == corev1.ConditionUnknown)
-		c.adviseBadUpdate(f, n, changed)
+		// One OS image or one setting of the cluster is one cause, in any pool.
+		shared := c.sharedChange(n, changed)
+		if shared != "" {
+			f.similar = fmt.Sprint(condition.Type, condition.Reason, shared)
+		}
+		if state := c.offState(n); state != "" && condition.Status == corev1.ConditionUnknown {
+			f.Summary, f.similar, f.cured = f.Summary+": its instance is "+state, state, true
+			f.advise("Start the instance in the cloud, whose audit log says who stopped it. If it is not to come back, delete its Machine, or else its Node.")
+		} else {
+			c.adviseBadUpdate(f, n, c.explainDown(f, n, condition, changed))
+		}
+		if shared != "" && f.cured {
+			f.explains = append(f.explains, topic{changeKills, shared})
+		} else if shared != "" {
+			f.blames = append(f.blames, topic{changeKills, shared})
+		}
 		if condition.Status == corev1.ConditionUnknown {
 			c.adviseHeldVolumes(f, n)
 		}
 		findings = append(findings, f)
 	}
 	return append(findings, c.mastersReportedDown()...)
+}
+
+// failsOfItself reports whether a node is down for a reason that its network plugin can only suffer from.
+func (c *Cluster) failsOfItself(n *Node) bool {
+	s := c.symptomOf(ofKubelet, unhealthyCondition(n).Message)
+	return s != nil && slices.Contains([]string{"disk-short", "runtime-down", "runtime-slow"}, s.name)
+}
+
+// explainDown cures a node by its journal or its condition, and narrows the changed inputs down to those that bear on that.
+func (c *Cluster) explainDown(f *Finding, n *Node, condition corev1.NodeCondition, changed []string) (suspects []string) {
+	silent := condition.Status == corev1.ConditionUnknown
+
+	k, s := c.ownAccount(n)
+	if own := c.symptomOf(ofKubelet, condition.Message); k == nil || own != nil && (!own.vague || s.vague) {
+		if silent && c.journalGoesOn(n) {
+			f.advise("The machine is on, since its journal goes on. Its kubelet does not start, or does not reach the API server: its journal says which.")
+			f.run(c.kubectl(), "describe", "node/"+n.Name)
+		} else {
+			c.adviseDown(f, n.Name, condition.Message, silent)
+		}
+		c.showFellows(f, n)
+		return changed
+	}
+	f.Evidence, f.similar = slices.Insert(f.Evidence, 0, k.String()), f.similar+s.name
+	if silent && c.journalGoesOn(n) {
+		f.Summary += ": the machine is on, and its kubelet fails"
+	}
+	c.adviseSymptom(f, ofKubelet, k.text, n.Name)
+	if suspects = c.ownersOnly(c.followLeads(f, k.text, n.Pool, n.Desired)); len(suspects) == 0 {
+		suspects = c.followSymptom(f, s, n.Pool)
+	}
+	if both := slices.DeleteFunc(slices.Clone(suspects), func(origin string) bool { return !slices.Contains(changed, origin) }); len(both) > 0 {
+		return both
+	}
+	if len(changed) == 0 && s.inConfig {
+		c.adviseEdits(f, suspects)
+	}
+	return c.closest(changed, n.Pool, k.text)
+}
+
+var stoppedInstance = regexp.MustCompile(`(?i)^(stopp|shut|poweredoff|powered.off|off$|down$|deallocat|terminated|suspend|paused|shelved)`)
+
+// stoppedState is the state of a Machine's instance, if that is one in which it does not run.
+func stoppedState(m *machinev1.Machine) string {
+	if m == nil || !stoppedInstance.MatchString(m.Annotations[instanceStateKey]) {
+		return ""
+	}
+	return m.Annotations[instanceStateKey]
+}
+
+func (c *Cluster) offState(n *Node) string {
+	if slices.ContainsFunc(n.Object.Spec.Taints, func(t corev1.Taint) bool { return t.Key == "node.cloudprovider.kubernetes.io/shutdown" }) {
+		return cmp.Or(stoppedState(c.machines[n.Name]), "shut down")
+	}
+	return stoppedState(c.machines[n.Name])
+}
+
+// showFellows tells of nodes that fell silent together, which is seldom the fault of each.
+func (c *Cluster) showFellows(f *Finding, n *Node) {
+	const together = 5 * time.Minute
+	fellows := 0
+	for _, other := range c.Members {
+		if other.Unhealthy == protocol.NotReady && !other.updating() && !n.updating() && other.ReadyChanged.Sub(n.ReadyChanged).Abs() < together &&
+			unhealthyCondition(other).Status == corev1.ConditionUnknown {
+			fellows++
+		}
+	}
+	if fellows >= 3 && unhealthyCondition(n).Status == corev1.ConditionUnknown {
+		f.advise("%d nodes fell silent within minutes of each other. Look first at what they share: power, a hypervisor, a network, the API's internal name and load balancer, or certificates of one age.", fellows)
+	}
+}
+
+// sharedChange names what a node's unfinished update brings, if that is the same for every pool.
+func (c *Cluster) sharedChange(n *Node, changed []string) string {
+	if !n.updating() {
+		return ""
+	}
+	names := []string{c.newImage(n)}
+	for _, origin := range changed {
+		mc := c.Source(origin)
+		if mc == nil || len(mc.OwnerReferences) == 0 {
+			return ""
+		}
+		names = append(names, mc.OwnerReferences[0].Kind+"/"+mc.OwnerReferences[0].Name)
+	}
+	return strings.Join(names, " ")
+}
+
+// newImage is the OS image that a node's last update gives it, if that changes.
+func (c *Cluster) newImage(n *Node) string {
+	u := c.lastUpdate(n)
+	if before, after := c.Config(u.from), c.Config(u.to); before != nil && after != nil && before.Spec.OSImageURL != after.Spec.OSImageURL {
+		return cmp.Or(after.Spec.OSImageURL, "the default")
+	}
+	return ""
 }
 
 // showNodeAround adds what else is known of a node that is down: its other conditions, its Machine, and what its kubelet names.
@@ -81,22 +193,17 @@ func (c *Cluster) showNodeAround(f *Finding, n *Node, worst corev1.NodeCondition
 	}
 	if m := c.machines[n.Name]; m != nil {
 		f.blames = append(f.blames, topic{machineDown, m.Name})
-		if state := m.Annotations["machine.openshift.io/instance-state"]; state != "" {
+		if state := m.Annotations[instanceStateKey]; state != "" {
 			f.addEvidence("The instance of its Machine %s is %s.", m.Name, state)
 		}
 	}
-	for _, taint := range n.Object.Spec.Taints {
-		if taint.Key == "node.cloudprovider.kubernetes.io/shutdown" {
-			f.addEvidence("The cloud says that its instance is shut down.")
-		}
-	}
+
 	c.followLeads(f, worst.Message, n.Pool, n.Desired)
 	c.showDaemon(f, n)
 }
 
 func (c *Cluster) adviseBadUpdate(f *Finding, n *Node, changed []string) {
-	u := c.lastUpdate(n)
-	if before, after := c.Config(u.from), c.Config(u.to); n.Unhealthy != "" && before != nil && after != nil && before.Spec.OSImageURL != after.Spec.OSImageURL {
+	if n.Unhealthy == protocol.NotReady && c.newImage(n) != "" {
 		f.advise("If the new OS image does not boot, or its kubelet does not start, choose the previous entry of the boot menu on the machine's console.")
 	}
 	switch {
@@ -163,20 +270,12 @@ func (c *Cluster) adviseDown(f *Finding, node, message string, silent bool) {
 	switch {
 	case silent:
 		f.advise("Its kubelet has stopped reporting. See that the machine is on and reachable, and read the kubelet's journal on it.")
-		f.run(c.kubectl(), "describe", "node/"+node)
-	case strings.Contains(message, "CNI") || strings.Contains(message, "NetworkPlugin"):
-		f.advise("The network plugin has not started there. Find its pod on that node, and read why:")
-		f.run(c.kubectl(), "get", "pods", "-A", "-o", "wide", "--field-selector", "spec.nodeName="+node)
-	case strings.Contains(message, "disk pressure"):
-		f.advise("Its disk is nearly full. Remove unused images and old logs, or give it a larger disk:")
-		f.run(c.kubectl(), "describe", "node/"+node)
-	case strings.Contains(message, "container runtime") || strings.Contains(message, "PLEG"):
-		f.advise("Its container runtime is down or hangs. Read the runtime's journal on the node: a config file that it refuses is the usual cause. If it hangs, restart it or reboot the node.")
-		if !c.ManagedByNodetend {
-			f.run("oc", "adm", "node-logs", "--unit=crio", "--tail=100", "node/"+node)
-		}
-	default:
+	case c.adviseSymptom(f, ofKubelet, message, node) == nil:
 		f.advise("Cure what the kubelet reports, or replace the node:")
+	}
+	if f.Symptom == "network-plugin" {
+		f.run(c.kubectl(), "get", "pods", "-A", "-o", "wide", "--field-selector", "spec.nodeName="+node)
+	} else {
 		f.run(c.kubectl(), "describe", "node/"+node)
 	}
 	if !c.ManagedByNodetend && !silent {

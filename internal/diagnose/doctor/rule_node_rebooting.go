@@ -47,10 +47,9 @@ func checkNodeRebooting(c *Cluster) (findings []*Finding) {
 		if boots == 0 {
 			continue
 		}
-		f := n.stuckFinding(Warning, fmt.Sprintf("Node %s has rebooted %s in the last hour", n.Name, count(boots, "time")))
+		f := n.stuckFinding(Error, fmt.Sprintf("Node %s has rebooted %s in the last hour", n.Name, count(boots, "time")))
 		f.similar = n.Desired
 		if n.updating() {
-			f.Severity = Error
 			f.addEvidence("It has not finished its update to %s.", n.Desired)
 		}
 		c.showDaemon(f, n)

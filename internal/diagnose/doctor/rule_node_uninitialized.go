@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/nodetend/nodetend/internal/diagnose/snapshot"
@@ -30,7 +31,8 @@ func checkNodeUninitialized(c *Cluster) (findings []*Finding) {
 			f.Severity = Warning
 		}
 		f.addEvidence("It still has the taint %s.", snapshot.UninitializedTaint)
-		if said := c.loggedAbout(snapshot.CloudController, n.Name); said != "" {
+		_, last := c.lastErrorOf(snapshot.CloudController) // One that cannot ask the cloud at all names no node.
+		if said := cmp.Or(c.loggedAbout(snapshot.CloudController, n.Name), last); said != "" {
 			f.addEvidence("The cloud controller manager logs: %s", said)
 			c.adviseSymptom(f, ofCloud, said, "")
 		}

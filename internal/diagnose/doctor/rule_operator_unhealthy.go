@@ -227,7 +227,7 @@ func (c *Cluster) adviseOperator(f *Finding, operator *configv1.ClusterOperator,
 		culprits = c.showConfigsBehind(f, message)
 	}
 	if m := failingWebhook.FindStringSubmatch(message); m != nil {
-		f.Symptom = "webhook"
+		f.Symptom, f.cured = "webhook", true
 		f.advise("Admission webhook %s fails. Mend the service behind it, or remove its configuration if it is a leftover:", m[1])
 		f.run(c.kubectl(), "get", "validatingwebhookconfigurations,mutatingwebhookconfigurations", "-o",
 			"custom-columns=NAME:.metadata.name,WEBHOOKS:.webhooks[*].name,SERVICE:.webhooks[*].clientConfig.service.name")
@@ -237,7 +237,9 @@ func (c *Cluster) adviseOperator(f *Finding, operator *configv1.ClusterOperator,
 		f.addEvidence("The cluster has no worker that is Ready and schedulable, so pods that need one cannot run.")
 		f.advise("Add a worker, or let the control plane take pods (mastersSchedulable of the Scheduler).")
 	}
-	c.adviseSymptom(f, ofOperator, message, "")
+	if c.adviseSymptom(f, ofOperator, message, "") == nil {
+		adviseNamedObjects(c, f, strings.Join(readable(message), "\n"), "")
+	}
 	c.adviseEdits(f, culprits)
 	f.advise("Read its conditions, and the state of its pods:")
 	f.run(c.kubectl(), "describe", "clusteroperator/"+operator.Name)
@@ -261,6 +263,7 @@ func (c *Cluster) showConfigsBehind(f *Finding, message string) (origins []strin
 			f.addEvidence("MachineConfig %s is made from %s %s.", word, mc.OwnerReferences[0].Kind, mc.OwnerReferences[0].Name)
 		} else if generated(mc) {
 			f.addEvidence("MachineConfig %s is marked as generated, and has no owner that would make it again.", word)
+			f.advise("If the controller's log shows no error about %s, it is a leftover. Keep a copy, and delete it: the controller makes afresh any that it needs.", word)
 		}
 	}
 	for _, pool := range poolsIn(message) {

@@ -28,7 +28,7 @@ const agentPods = "nodetend-agent"
 
 var (
 	// tendingNamespaces have the programs without which no node is updated or joins.
-	tendingNamespaces = []string{mcoNamespace, "openshift-machine-api", approverNamespace, protocol.Namespace}
+	tendingNamespaces = []string{mcoNamespace, machineNamespace, approverNamespace, protocol.Namespace}
 	networkPod        = regexp.MustCompile(`^(ovn|sdn|ovs|multus|calico|cilium|kube-flannel|kube-proxy|kuryr|aws-node|canal|weave-net|antrea)`)
 	bearsOnPulls      = regexp.MustCompile(`(?i)containers/|crio|config\.json|pki|proxy|resolv|hosts|network|The update (adds|drops)|It changes`)
 	podSuffix         = regexp.MustCompile(`(-[a-z0-9]{6,10})?-[a-z0-9]{5}$`)
@@ -72,13 +72,22 @@ func (c *Cluster) faultOf(pod *corev1.Pod) (fault podFault, is bool) {
 			fault.state += " after " + count(int(status.RestartCount), "restart")
 		}
 		if ended := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated); ended != nil {
-			words := cmp.Or(snapshot.LastWords(redact(ended.Message)), c.LastErrors[pod.Name].Text, "it left no message")
+			words := cmp.Or(snapshot.LastWords(redact(ended.Message)), c.LastErrors[pod.Name].Text)
+			if words == "" {
+				words = cmp.Or(c.lastComplaint(func(said snapshot.Complaint) bool { return said.Pod == pod.Name && said.Namespace == pod.Namespace }), "it left no message")
+			}
 			fault.details = append(fault.details, fmt.Sprintf("Container %s last ended with status %d (%s): %s", status.Name, ended.ExitCode, ended.Reason, words))
 		} else if last := c.LastErrors[pod.Name]; last.Text != "" {
 			fault.details = append(fault.details, "The last error in its log: "+last.Text)
 		}
 		if waiting.Reason != "CrashLoopBackOff" {
 			fault.details = append(fault.details, waiting.Message)
+		}
+		for _, e := range c.EventsOf("Pod", pod.Name) { // A back-off does not say why the pull failed.
+			if waiting.Reason == "ImagePullBackOff" && e.InvolvedObject.Namespace == pod.Namespace && strings.HasPrefix(e.Message, "Failed to pull") {
+				fault.details = append(fault.details, e.Message)
+				break
+			}
 		}
 		return fault, true
 	}
@@ -104,11 +113,21 @@ func checkPodFailing(c *Cluster) (findings []*Finding) {
 		if !is || n != nil && n.Object != nil && n.Unhealthy != "" && (c.ExpectedDown(n) || unhealthyCondition(n).Status == corev1.ConditionUnknown) {
 			continue // What a silent kubelet last said of its pods is out of date.
 		}
-		if tending := slices.Contains(tendingNamespaces, pod.Namespace); fault.failed || tending || c.operatorComplainsIn(pod.Namespace) {
+		if tending := slices.Contains(tendingNamespaces, pod.Namespace); fault.failed || tending || c.operatorComplainsIn(pod.Namespace) || n != nil && n.Unhealthy != "" && breaksNetwork(pod, fault) {
 			findings = append(findings, c.podFailing(pod, fault, tending))
 		}
 	}
 	return findings
+}
+
+// breaksNetwork reports whether a pod is a network plugin's that fails, or that waits for something other than the network.
+func breaksNetwork(pod *corev1.Pod, fault podFault) bool {
+	return networkPod.MatchString(pod.Name) && (fault.failed || slices.ContainsFunc(fault.details, func(line string) bool { return strings.HasPrefix(line, "Event FailedMount") }))
+}
+
+// servesNodes reports whether nodes, Machines or volumes depend on a workload.
+func servesNodes(namespace, workload string) bool {
+	return slices.Contains(tendingNamespaces, namespace) || namespace == snapshot.CloudNamespace || networkPod.MatchString(workload) || isDriver(workload)
 }
 
 func (c *Cluster) operatorComplainsIn(namespace string) bool {
@@ -120,22 +139,41 @@ func (c *Cluster) operatorComplainsIn(namespace string) bool {
 	return false
 }
 
+// failingSince is when a pod was last ready, or else when it was made.
+func failingSince(pod *corev1.Pod) time.Time {
+	since := pod.CreationTimestamp.Time
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == corev1.PodReady {
+			since = latest(since, condition.LastTransitionTime.Time)
+		}
+	}
+	return since
+}
+
 func (c *Cluster) podFailing(pod *corev1.Pod, fault podFault, tending bool) *Finding {
 	node, workload := pod.Spec.NodeName, workloadOf(pod)
 	f := &Finding{
 		Severity: Warning, Object: Object{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name}, Evidence: fault.details,
 		Summary:  fmt.Sprintf("Pod %s on %s does not run: %s", pod.Name, cmp.Or(node, "no node"), fault.state),
-		explains: []topic{{podsDown, workload}, {podsDown, pod.Namespace}},
+		explains: []topic{{podsDown, workload}, {podsDown, pod.Namespace}, {podsDown, pod.Name}},
 	}
 	said := strings.Join(fault.details, "\n")
-	if tending && fault.failed && !c.newerThan(pod.CreationTimestamp.Time, 5*time.Minute) {
+	if tending && fault.failed && !c.newerThan(pod.CreationTimestamp.Time, 5*time.Minute) || servesNodes(pod.Namespace, workload) && c.age(failingSince(pod)) >= lingersAfter {
 		f.Severity = Error
 	}
 	switch {
 	case node == "":
 		f.blames = c.schedulingSuspects(said)
-	case networkPod.MatchString(pod.Name) && fault.failed:
+	case breaksNetwork(pod, fault):
 		f.explains = append(f.explains, topic{networkDown, node})
+		if strings.HasPrefix(pod.Name, "multus") {
+			f.blames = []topic{{pluginDown, node}}
+		} else {
+			f.explains = append(f.explains, topic{pluginDown, node})
+		}
+		if n := c.Member(node); n != nil && n.Unhealthy != "" && c.failsOfItself(n) {
+			f.blames = append(f.blames, topic{nodeDown, node})
+		}
 	default:
 		f.blames = []topic{{nodeDown, node}, {networkDown, node}, {sandboxesFail, node}, {volumeAwaited, pod.Namespace + "/" + pod.Name}}
 	}
@@ -153,7 +191,12 @@ func (c *Cluster) podFailing(pod *corev1.Pod, fault podFault, tending bool) *Fin
 		c.followLeads(f, said, n.Pool, n.Desired)
 	}
 	c.showNearMisses(f, said, pod.Namespace)
-	c.adviseSymptom(f, by, said, node)
+	if !fault.failed && node != "" {
+		by |= ofKubelet
+	}
+	if c.adviseSymptom(f, by, said, node) == nil {
+		adviseNamedObjects(c, f, redact(said), node)
+	}
 	f.similar = workload + f.Symptom + fault.container
 	f.advise("Cure what it reports. It is started again by itself:")
 	if fault.failed && strings.Contains(fault.state, "restart") {

@@ -14,6 +14,8 @@ It takes three such pods, each 15 minutes overdue. On a live cluster doctor does
 cordoned, so give it the output of 'oc get nodes,pods -A -o yaml'.`,
 }
 
+const severalUnending = 3
+
 // unendingPods are those that a working kubelet should have removed by now.
 func (c *Cluster) unendingPods(n *Node) (names []string) {
 	const overdue = 15 * time.Minute
@@ -39,11 +41,10 @@ func (c *Cluster) adviseKubeletJournal(f *Finding, node string) {
 }
 
 func checkPodsUnending(c *Cluster) (findings []*Finding) {
-	const several = 3
 	for _, n := range c.Members {
 		// Those of a cordoned node are its drain's or its cordon's to tell of.
-		if pods := c.unendingPods(n); len(pods) >= several && n.Object != nil && !n.Cordoned() && !c.machineDeleting(n) {
-			f := &Finding{Severity: Warning, Object: n.object(), Summary: fmt.Sprintf("Node %s is Ready, and has %s stuck in Terminating", n.Name, count(len(pods), "pod"))}
+		if pods := c.unendingPods(n); len(pods) >= severalUnending && n.Object != nil && !n.Cordoned() && !c.machineDeleting(n) {
+			f := &Finding{Severity: Error, Object: n.object(), explains: []topic{{volumesKept, n.Name}}, Summary: fmt.Sprintf("Node %s is Ready, and has %s stuck in Terminating", n.Name, count(len(pods), "pod"))}
 			f.addEvidence("They are %s.", joinFew(pods))
 			c.adviseUnendingPods(f, n.Name)
 			findings = append(findings, f)

@@ -38,7 +38,7 @@ func checkPodsUnstarting(c *Cluster) (findings []*Finding) {
 		}
 		f.addEvidence("They are %s.", joinFew(names))
 		f.addEvidence("%s", pods[0])
-		if c.adviseSymptom(f, ofOperator, pods[0].text, n.Name) == nil {
+		if c.adviseSymptom(f, ofKubelet|ofOperator, pods[0].text, n.Name) == nil {
 			f.advise("The fault is in the node's network plugin or its container runtime, and not in the pods. Cure what the event names.")
 		}
 		f.similar = "sandbox" + f.Symptom

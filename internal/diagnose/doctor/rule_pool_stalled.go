@@ -24,9 +24,8 @@ cordoned, degraded, or without annotations. OpenShift shows such a pool as Updat
 Cure the nodes that doctor names, or raise maxUnavailable if the cluster can spare one more. Never raise it for
 master: two control-plane nodes down at once stop etcd.
 
-A pool that has room and starts on no node, or that has been Updating for hours with its nodes out of sight, is a warning.
-
-Where nodetend runs the pool, this finding has all that 'nodetend status' marks as blocked.`,
+A pool that has room and starts on no node, or that has been Updating for hours with its nodes out of sight, is a warning,
+and an error if it has not begun. Where nodetend runs the pool, this finding has all that 'nodetend status' marks as blocked.`,
 }
 
 func checkPoolStalled(c *Cluster, others []*Finding) (findings []*Finding) {
@@ -115,6 +114,9 @@ func (c *Cluster) idlePool(pool *mcfgv1.MachineConfigPool) *Finding {
 		f.run("oc", "get", "nodes")
 	case len(members) >= int(status.MachineCount) && slices.ContainsFunc(members, pending) && !slices.ContainsFunc(members, (*Node).updating):
 		f.Summary = fmt.Sprintf("Pool %s is Updating%s, and none of its nodes has been given %s next", pool.Name, c.durationSuffix(since), pool.Spec.Configuration.Name)
+		if status.UpdatedMachineCount == 0 { // Otherwise the dump may have caught it between two nodes.
+			f.Severity = Error
+		}
 		f.blames = []topic{{podsDown, string(snapshot.ConfigController)}, {inputFailed, pool.Name}}
 		c.adviseController(f)
 	default:

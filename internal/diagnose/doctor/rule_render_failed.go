@@ -88,7 +88,15 @@ func (c *Cluster) failingConfigs(f *Finding, pool *mcfgv1.MachineConfigPool, mes
 	}
 	// Some releases blame the first input that they compare, which is one of their own.
 	named := names
-	if names = c.ownersOnly(named); len(names) > 0 {
+	names = c.ownersOnly(named)
+	// So the input that is named is cleared if another has the section that is refused.
+	leads := c.leadsIn(message, pool.Name, "")
+	if s := c.symptomOf(ofRender, message); s != nil && (s.name == "unreconcilable" || s.name == "fips") && len(names) > 0 && len(leads) > 0 &&
+		!slices.ContainsFunc(leads, func(l lead) bool { return slices.Contains(names, l.origin) }) {
+		f.addEvidence("The message names %s, which has no such part.", joinFew(names))
+		names = nil
+	}
+	if len(names) > 0 {
 		return names
 	}
 	if m := supportedVersions.FindStringSubmatch(message); m != nil {
@@ -143,6 +151,9 @@ func (c *Cluster) addFailedInput(findings []*Finding, object Object, condition s
 			f.addEvidence("Pool %s has the labels %s.", c.Pools[i].Name, cmp.Or(labels.Set(c.Pools[i].Labels).String(), "(none)"))
 		}
 		f.advise("Its machineConfigPoolSelector goes by the labels of a pool, and matches none. Label the pool, or correct the selector.")
+	}
+	if strings.Contains(message, "max number of supported") {
+		f.advise("A pool takes ten of that kind. Merge its settings into one that exists, and delete the newest first.")
 	}
 	f.advise("Correct it, or delete it:")
 	f.run(c.kubectl(), "edit", object.String())

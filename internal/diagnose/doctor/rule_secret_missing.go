@@ -90,7 +90,7 @@ func (c *Cluster) secretMissing(ref refcheck.Ref, complaint string, severity Sev
 	c.showSimilarName(f, ref)
 	f.advise("%s", problem.Remedy())
 	if !c.ManagedByNodetend && strings.Contains(ref.Field, "credentialsSecret") {
-		f.blames = []topic{{operatorDown, "cloud-credential"}}
+		f.blames = []topic{{secretUnmade, ref.Name}, {operatorDown, "cloud-credential"}}
 		f.advise("The cloud credential operator makes it from a CredentialsRequest, unless its mode is Manual:")
 		f.run("oc", "-n", "openshift-cloud-credential-operator", "get", "credentialsrequests")
 	}

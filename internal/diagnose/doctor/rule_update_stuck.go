@@ -87,12 +87,32 @@ func checkUpdateStuck(c *Cluster) (findings []*Finding) {
 		if c.strandedOn(n) {
 			c.adviseStranded(f, n, "in the middle of an update")
 		}
-		c.adviseSymptom(f, ofNode, said, n.Name)
+		if c.adviseSymptom(f, ofNode, said, n.Name) == nil {
+			c.explainLastStep(f, n)
+		}
 		f.advise("See what its daemon is doing. One that hangs starts the update again when it is restarted:")
 		c.adviseDaemonLog(f, n)
 		f.run(restartDaemon(n.Name)...)
 	}
 	return findings
+}
+
+// explainLastStep is for a daemon that began something during this update, and has said no more.
+func (c *Cluster) explainLastStep(f *Finding, n *Node) {
+	for _, line := range c.logsOn(n.Name) {
+		if !line.IsStep() || line.Time.Before(c.drainStart(n, drain.Record{})) {
+			continue
+		}
+		f.addEvidence("The last step that its daemon began: %s", line.Text)
+		if strings.Contains(strings.ToLower(line.Text), "reboot") {
+			f.advise("It asked for a reboot, which has not come. Look for an inhibitor or a unit that does not stop, and reboot it by hand: it is drained.")
+			f.run(OnHost(n.Name, "systemctl", "list-jobs")...)
+		} else {
+			f.advise("That step hangs: most often a download from a registry that the node or its proxy does not reach, or rpm-ostreed itself, which can be restarted.")
+			f.run(OnHost(n.Name, "journalctl", "-u", "rpm-ostreed", "--lines=50")...)
+		}
+		return
+	}
 }
 
 func (c *Cluster) adviseDaemonLog(f *Finding, n *Node) {
@@ -102,8 +122,9 @@ func (c *Cluster) adviseDaemonLog(f *Finding, n *Node) {
 func (c *Cluster) adviseController(f *Finding) {
 	if pod, last := c.lastErrorOf(snapshot.ConfigController); pod != "" {
 		f.addEvidence("The last error of the controller, pod %s: %s", pod, last)
+		c.adviseSymptom(f, ofRender, last, "")
 	}
-	f.advise("See that the controller runs, and what it says:")
+	f.advise("See that the controller runs, and what it says. One that hangs goes on when its pod is deleted:")
 	f.run("oc", "-n", mcoNamespace, "logs", "deployment/machine-config-controller", "-c", "machine-config-controller", "--tail=100")
 }
 

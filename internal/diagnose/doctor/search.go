@@ -87,13 +87,13 @@ func indexClues(clues []*clue) clueIndex {
 // openRules tell that something is wrong, and may not know why. Each has the namespaces of the programs that would know.
 var openRules = map[string][]string{
 	"node-degraded": nil, "disk-mismatch": nil, "node-not-ready": nil, "node-rebooting": nil, "update-stuck": nil, "node-unconfigured": nil, "node-cordoned": nil,
-	"node-flapping": nil, "pods-unstarting": nil, "pod-failing": nil, "pods-unending": nil, "attach-failing": nil, "condition-failing": nil, "operator-unhealthy": nil, "keeps-failing": nil, "overdue": nil,
+	"node-flapping": nil, "pods-unstarting": nil, "pod-failing": nil, "workload-short": nil, "config-ignored": {mcoNamespace}, "pods-unending": nil, "attach-failing": nil, "condition-failing": nil, "operator-unhealthy": nil, "keeps-failing": nil, "overdue": nil,
 	"drain-stuck": {mcoNamespace}, "render-failed": {mcoNamespace}, "pool-degraded": {mcoNamespace}, "pool-stalled": {mcoNamespace}, "pool-unrendered": {mcoNamespace},
 	"machine-failed": nil, "machine-deleting": nil, "machine-provisioning": {mcoNamespace, approverNamespace}, "machines-churning": {mcoNamespace, approverNamespace},
 	"csr-pending": {approverNamespace}, "node-uninitialized": {snapshot.CloudNamespace}, "cluster-version-failing": {"openshift-cluster-version"},
 }
 
-const approverNamespace = "openshift-cluster-machine-approver"
+const approverNamespace, machineNamespace = "openshift-cluster-machine-approver", "openshift-machine-api"
 
 // reach is what surrounds a finding, and how closely.
 type reach map[handle]int
@@ -136,6 +136,8 @@ func (c *Cluster) reachOf(f *Finding) reach {
 		}
 	case "MachineConfigPool", "ClusterVersion": // Their names are everyday words.
 		r.add(nearby, byNamespace, openRules[f.ID]...)
+	case "ControllerConfig", "MachineOSConfig":
+		r.add(nearby, byNamespace, mcoNamespace)
 	case "Machine":
 		r.addMachine(c.machinesByName[o])
 	default:
@@ -230,8 +232,8 @@ func (c *Cluster) search(findings []*Finding) {
 
 // quote adds the first few clues that are news, and the cure of the first that has one, unless the finding knows its own.
 func (c *Cluster) quote(f *Finding, ranked []*clue) {
-	said, room, cured := vocabulary{}, maxQuoted, f.Symptom != ""
-	if said.learn(f.text()); cured {
+	said, room := vocabulary{}, maxQuoted
+	if said.learn(f.text()); f.cured {
 		room--
 	}
 	for _, k := range ranked {
@@ -245,9 +247,30 @@ func (c *Cluster) quote(f *Finding, ranked []*clue) {
 		room--
 		said.learn(k.String())
 		f.Evidence = append(f.Evidence, "Related: "+k.String())
-		if s := c.symptomOf(ofAnyone|ofAttach, k.text); s != nil && s.of == ofAnyone && !cured {
-			cured = true
+		if s := c.symptomOf(speakerAround(f, k), k.text); s != nil && !f.cured && c.travels(s) {
+			rest := f.Remedy
+			f.cured, f.Remedy = true, ""
 			f.advise("If what is related is the cause (%s): %s", s.name, s.advice)
+			if k.node != "" && slices.Contains(f.Nodes(), k.node) {
+				c.adviseSteps(f, s, k.text, k.node)
+			}
+			f.addLine(rest)
 		}
 	}
+}
+
+// speakerAround is whose words a clue near a finding may be taken for.
+func speakerAround(f *Finding, k *clue) speaker {
+	switch {
+	case f.ID == attachFailingRule.ID && k.ofDriver():
+		return ofAttach | ofCloud
+	case k.about.Namespace == snapshot.CloudNamespace || k.about.Namespace == machineNamespace:
+		return ofCloud
+	}
+	return ofKubelet | ofOperator
+}
+
+// travels reports whether a symptom's cure holds wherever its message turns up.
+func (c *Cluster) travels(s *symptom) bool {
+	return !s.vague && (s.of&(ofKubelet|ofAttach|ofCloud) != 0 || s.of == ofPrograms && !s.inConfig && !c.ManagedByNodetend)
 }

@@ -50,6 +50,5 @@ func (n *Node) AwaitsUncordon() bool {
 	if !n.Cordoned() || n.Phase != rollout.Updated {
 		return false
 	}
-	wanted := n.Object.Annotations[desiredDrainKey]
-	return n.Object.Annotations[drain.CordonKey] != "" || strings.HasPrefix(wanted, "uncordon-") && wanted != n.Object.Annotations[appliedDrainKey]
+	return n.Object.Annotations[drain.CordonKey] != "" || n.uncordoning()
 }

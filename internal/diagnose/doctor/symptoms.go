@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/nodetend/nodetend/internal/rollout/protocol"
 )
 
 // speaker is a sort of object whose messages have symptoms of their own.
@@ -18,7 +20,11 @@ const (
 	ofMachine
 	ofCloud
 	ofAttach
-	ofAnyone = ofNode | ofRender | ofOperator | ofMachine | ofCloud
+	ofDeletion
+	// ofKubelet is a node's conditions, events and journal.
+	ofKubelet
+	ofPrograms = ofNode | ofRender | ofOperator
+	ofAnyone   = ofPrograms | ofMachine | ofCloud | ofKubelet
 )
 
 // symptom is a family of another program's messages, with what it means and its cure.
@@ -30,12 +36,18 @@ type symptom struct {
 	advice  string
 	// onHost are commands for an OpenShift node, and commands are oc's. Words are split at spaces.
 	onHost, commands []string
-	// inConfig means that the cure is to change a MachineConfig.
+	// inConfig means that the cure is to change a MachineConfig, or for a Machine its template.
 	inConfig bool
+	// vague means that it knows the step that failed, and not why. A related line may know better.
+	vague bool
+	// parts matches what a MachineConfig may supply that brings it about, though the message does not name it.
+	parts string
+	// more adds the part of the cure that depends on the message. The node may be empty.
+	more func(c *Cluster, f *Finding, message, node string)
 }
 
 // symptoms has the underlying causes first, since a message wraps them in the step that failed.
-var symptoms = slices.Concat(ownSymptoms, groundSymptoms, nodeSymptoms, configSymptoms, operatorSymptoms, attachSymptoms, machineSymptoms)
+var symptoms = slices.Concat(ownSymptoms, kubeletSymptoms, volumeSymptoms, groundSymptoms, nodeSymptoms, configSymptoms, operatorSymptoms, attachSymptoms, machineSymptoms)
 
 var symptomPatterns = sync.OnceValue(func() (patterns []*regexp.Regexp) {
 	for _, s := range symptoms {
@@ -65,23 +77,33 @@ func (c *Cluster) symptomOf(by speaker, message string) *symptom {
 // adviseSymptom adds the cure of a message's symptom, if it has one. The node may be empty.
 func (c *Cluster) adviseSymptom(f *Finding, by speaker, message, node string) *symptom {
 	s := c.symptomOf(by, message)
-	if s == nil || c.ManagedByNodetend && s.of != ofAnyone && s.of&(ofMachine|ofCloud|ofAttach) == 0 { // nodetend's own messages carry their cures.
+	if s == nil || c.ManagedByNodetend && s.of != ofAnyone && s.of&(ofMachine|ofCloud|ofAttach|ofDeletion|ofKubelet) == 0 { // nodetend's own messages carry their cures.
 		return nil
 	}
-	f.Symptom = s.name
+	f.Symptom, f.cured = s.name, f.cured || !s.vague
 	f.advise("%s", s.advice)
+	c.adviseSteps(f, s, message, node)
+	return s
+}
+
+func (c *Cluster) adviseSteps(f *Finding, s *symptom, message, node string) {
 	if c.ManagedByNodetend {
-		return s
+		return
 	}
 	for _, command := range s.onHost {
-		if node != "" {
+		// A debug pod needs a kubelet that works.
+		if n := c.Member(node); n != nil && n.Unhealthy == protocol.NotReady {
+			f.run(append([]string{"ssh", "core@" + node, "sudo"}, strings.Fields(command)...)...)
+		} else if node != "" {
 			f.run(OnHost(node, strings.Fields(command)...)...)
 		}
 	}
 	for _, command := range s.commands {
 		f.run(strings.Fields(command)...)
 	}
-	return s
+	if s.more != nil {
+		s.more(c, f, redact(message), node)
+	}
 }
 
 // ownSymptoms quote an underlying error, and have a better cure than its.
@@ -89,14 +111,31 @@ var ownSymptoms = []symptom{
 	{name: "boot-full", of: ofNode, pattern: `(kernel|/boot|initramfs|bootloader).*no space left`,
 		advice: "/boot is full, so the new OS could not be installed. Make room in /boot, most simply by removing the rollback deployment, which leaves the running one.",
 		onHost: []string{"df -h /boot", "rpm-ostree cleanup --rollback"}},
+	{name: "repositories", of: ofNode, pattern: `rpm-md repo|repomd\.xml|download metadata for repo|GPG key.*(repo|import)`,
+		advice: "rpm-ostree asks a package repository that fails. If it is not one that you need, set enabled=0 in its file; otherwise make it reachable, through the proxy too.",
+		onHost: []string{"grep -rl enabled=1 /etc/yum.repos.d"}, parts: `^/etc/yum.repos.d/`},
+	{name: "proxy-refuses", of: ofAnyone, pattern: `Proxy Authentication Required|proxyconnect.*(Forbidden|first record does not look)`,
+		advice: "The proxy refuses the request. Correct its address, scheme or credentials in the cluster's proxy settings, or put the host in noProxy.", commands: []string{"oc edit proxy.config.openshift.io/cluster"}},
 	{name: "kubelet-unhealthy", of: ofNode, pattern: `kubelet health check has failed`,
 		advice: "The kubelet does not answer its health check. Its journal says why.", onHost: []string{"journalctl -b -u kubelet --lines=100"}},
 	{name: "machine-refused", of: ofMachine | ofCloud, pattern: `admission webhook \S+\.machine\.openshift\.io\S* denied`,
 		advice: "The Machine API's own webhook finds the object invalid. Correct the field that it names, and leave the webhook in place."},
 	{name: "container-storage", of: ofAnyone, pattern: `layer not known|creating read-write layer.*no such file|containers/storage/overlay/l\b.*(no such file|invalid argument)`,
 		advice: "The node's container storage is damaged, as it may be after a loss of power. Drain the node, stop its kubelet and runtime, clear that storage (crio wipe -f), and reboot it. Its images are pulled again."},
-	{name: "webhook", of: ofAnyone, pattern: `failed calling webhook|admission webhook .* denied`,
-		advice:   "An admission webhook fails or refuses the request. Mend the service behind it, or remove its configuration if it is a leftover.",
+	{name: "webhook-denies", of: ofAnyone, pattern: `admission webhook .* denied`,
+		advice:   "An admission webhook refuses the request, and means to. Meet the condition that it names, or have its owner make an exception; do not remove it.",
+		commands: []string{"oc get validatingwebhookconfigurations"}},
+	{name: "namespace-ending", of: ofAnyone, pattern: `namespace \S+ because it is being terminated`,
+		advice: "The namespace is being deleted, and takes nothing new, not even an eviction. Its conditions say what it waits for: cure that, or delete its pods by hand."},
+	{name: "discovery", of: ofAnyone, pattern: `no matches for kind|find RESTMapping|retrieve the complete list of server APIs|stale GroupVersion`,
+		advice:   "The program does not find an API that it needs. Restore that CRD or APIService if it is missing or unavailable. If it is there, restart the program's pod, which reads the list afresh.",
+		commands: []string{"oc get apiservices"}},
+	{name: "cloud-untrusted", of: ofMachine | ofCloud, pattern: `signed by unknown authority`,
+		advice: "The cloud's endpoint, or a proxy before it, has a certificate from a CA that the cluster does not trust. Add that CA to the cloud provider's config (ca-bundle.pem), or to the proxy's trustedCA."},
+	{name: "cpu-unfit", of: ofAnyone, pattern: `CPU does not support x86-64|exec format error|illegal instruction`,
+		advice: "The program was not built for this CPU. Give a virtual machine a newer CPU model (x86-64-v2 at least), or use an image for the node's architecture."},
+	{name: "webhook", of: ofAnyone, pattern: `failed calling webhook`,
+		advice:   "An admission webhook fails. Mend the service behind it, or remove its configuration if it is a leftover.",
 		commands: []string{"oc get validatingwebhookconfigurations,mutatingwebhookconfigurations"}},
 }
 
@@ -106,7 +145,7 @@ var groundSymptoms = []symptom{
 		advice: "A disk is full. Make room on it: unused images and old logs are the usual bulk.", onHost: []string{"df -h /sysroot /var /boot /run"}},
 	{name: "read-only", of: ofNode, pattern: `read-only file ?system`, inConfig: true,
 		advice: "The path is on a read-only file system. Only /etc and /var, with /usr/local and /opt, can be written: move it there. If it is there already, the disk has failed."},
-	{name: "immutable", of: ofNode, pattern: `(open|rename|remove|unlink|chmod|chown|mkdir|symlink)\w* .*(operation not permitted|permission denied|resource busy)`,
+	{name: "immutable", of: ofNode, pattern: `\b(open|rename|remove|unlink|chmod|l?chown|mkdir|symlink)(at|ing)? .*(operation not permitted|permission denied|resource busy)`,
 		advice: "The node does not let the path be replaced. Look for an immutable flag on it or on its folder (lsattr, chattr -i), or a mount over it."},
 	{name: "disk-failing", of: ofAnyone, pattern: `input/output error|structure needs cleaning|corrupted (file|metadata) object`,
 		advice: "The disk or its file system is damaged. Read the kernel's log, and replace the node if the errors are the hardware's.", onHost: []string{"journalctl -k -p err --lines=50"}},
@@ -123,16 +162,26 @@ var groundSymptoms = []symptom{
 	{name: "image-absent", of: ofAnyone, pattern: `manifest unknown|name unknown|blob unknown|no image found in (manifest|image)`,
 		advice: "The registry does not have that image, or not for this architecture. Correct its name, or copy it to the mirror."},
 	{name: "image-rejected", of: ofAnyone, pattern: `rejected by policy|image rejected|signature was required|registry \S+ is blocked|policy.json specifies`,
-		advice:   "The node's own image policy forbids the image. Allow its registry in the cluster's registrySources, or sign the image.",
+		advice: "The node's own image policy forbids the image. Allow its registry in the cluster's registrySources, or sign the image.", parts: `^/etc/containers/policy.json`,
 		commands: []string{"oc get image.config.openshift.io/cluster -o yaml"}},
+	{name: "registry-plain", of: ofAnyone, pattern: `HTTP response to HTTPS client`,
+		advice: "The server speaks plain HTTP. Give it a certificate, or, for a registry, list it in the cluster's insecureRegistries."},
+	{name: "server-failing", of: ofAnyone, pattern: `unexpected HTTP status:? 5\d\d|invalid status code from registry 5|\b50[234] (Bad Gateway|Service Unavailable|Gateway Time)`,
+		advice: "The server, or a proxy before it, answers with an error of its own. Mend that, or wait for it: nothing on the node is at fault."},
 	{name: "rate-limited", of: ofAnyone, pattern: `toomanyrequests|too many requests|RequestLimitExceeded|rate ?limit ?exceeded`,
 		advice: "The server limits the rate of requests. It clears by itself unless another client uses the allowance up."},
 	{name: "dns", of: ofAnyone, pattern: `no such host|server misbehaving|lookup \S+ on \S+|could not resolve host|failure in name resolution`,
 		advice: "The name does not resolve. Correct the DNS record, or the resolver that the node uses.", onHost: []string{"cat /etc/resolv.conf"}},
+	{name: "port-taken", of: ofAnyone, pattern: `address already in use`,
+		advice: "Another program on the node holds its port. Find it, and stop it or move it to another port.", onHost: []string{"ss -tlnp"}},
 	{name: "unreachable", of: ofAnyone, pattern: `i/o timeout|connection refused|connection reset|no route to host|network is unreachable|proxyconnect|TLS handshake timeout|connection timed out`,
 		advice: "The address in the message cannot be reached. See that it is up, and that the firewall and the cluster's proxy settings (noProxy too) let the request through."},
 	{name: "out-of-memory", of: ofAnyone, pattern: `OOMKilled|cannot allocate memory|out of memory`,
 		advice: "It ran out of memory. Give the node or the container more, or find what uses it up."},
+	{name: "files-exhausted", of: ofAnyone, pattern: `too many open files`,
+		advice: "The node is out of file descriptors or inotify instances. Find the process that holds them, or raise fs.inotify.max_user_instances."},
+	{name: "namespace-quota", of: ofAnyone, pattern: `is forbidden: (exceeded|failed) quota`,
+		advice: "A ResourceQuota refuses it. Raise that quota, or take the namespace out of it.", commands: []string{"oc get resourcequotas,clusterresourcequotas -A"}},
 	{name: "forbidden", of: ofAnyone, pattern: `is forbidden: |security context constraint`,
 		advice: "The API server refuses it. Restore the role, the quota or the SecurityContextConstraints that the message names; a changed default one is the usual cause."},
 }

@@ -27,7 +27,7 @@ type Complaint struct {
 const (
 	// tailBytes is how much of the end of a log is looked at, and complaintsPerLog how many of its last complaints are kept.
 	tailBytes         = 128 << 10
-	complaintsPerLog  = 16
+	complaintsPerLog  = 24
 	maxComplaintBytes = 16 << 20
 )
 
@@ -54,11 +54,13 @@ func (t *tail) wholeLines() []byte {
 }
 
 var (
-	troubleMarks = bytes.Split([]byte("rror|ERROR|ailed|ailure|nable to|annot |ould not|ouldn't|denied|refused|timed out|orbidden|nvalid|panic|atal|FATAL| E0| E1| F0| F1"), []byte("|"))
+	troubleMarks = bytes.Split([]byte("rror|ERROR|ailed|ailure|nable to|annot |ould not|ouldn't|denied|refused|timed out|orbidden|nvalid|gnoring |efusing|ejected|oo many|xceed|not permitted|not allowed|not supported|panic|atal|FATAL| E0| E1| F0| F1"), []byte("|"))
 	// lineHeader starts a program's own line, as opposed to one of a file that it prints: klog's, Go's, logfmt, JSON or zap's.
 	lineHeader  = regexp.MustCompile(`^(?:([IWEF])\d{4} [^\]]*\] |\d{4}/\d\d/\d\d [\d:.]+ |time=\S+ |\d{4}-\d\d-\d\dT\S+\t|(?:level=|\{"(?:level|ts|time)"))`)
 	graveLevel  = regexp.MustCompile(`(?i)^ERROR\t|level"?[=:]"?(error|fatal)`)
 	journalLine = regexp.MustCompile(`^([A-Z][a-z]{2} [ \d]\d [\d:.]+) (\S+) \S+: `)
+	// cutOff is chatter that counts in a journal: it is all that a kubelet says when it cannot use the API server.
+	cutOff = regexp.MustCompile(`dial tcp|x509|Unauthorized|system:anonymous`)
 	// harmless are a success that has the word "error" in it, and a load balancer's probe.
 	harmless = regexp.MustCompile(`(?i)err(or)?"?[=:] ?("?<nil>|null\b|nil\b|"")|\b(no|0|without) (errors?|fail)|TLS handshake error.*(EOF|reset by peer)`)
 )
@@ -126,7 +128,7 @@ func (s *Snapshot) keepComplaints(namespace, pod, node string, end *tail) {
 			earlier.Text, earlier.Last, earlier.at = c.Text, c.Last, at
 			earlier.Count++
 		} else {
-			byShape[shape] = &seen{c, at, chatter.Match(line) || marking.Match(line) || !c.Grave && harmless.MatchString(c.Text)}
+			byShape[shape] = &seen{c, at, chatter.Match(line) && (pod != "" || !cutOff.Match(line)) || marking.Match(line) || !c.Grave && harmless.MatchString(c.Text)}
 		}
 	}
 	all := slices.DeleteFunc(slices.Collect(maps.Values(byShape)), func(c *seen) bool { return c.noise })

@@ -18,13 +18,39 @@ import (
 type Conditioned struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`
-	Status            struct {
+	// Spec has only the counts and the names by which an object is joined to others.
+	Spec struct {
+		Replicas     *int32  `json:"replicas,omitempty"`
+		PinnedImages []Named `json:"pinnedImages,omitempty"`
+		SecretRef    Named   `json:"secretRef,omitzero"`
+		OSConfig     Named   `json:"machineOSConfig,omitzero"`
+		PushSecret   Named   `json:"renderedImagePushSecret,omitzero"`
+	} `json:"spec,omitzero"`
+	Status struct {
+		// Available is a Deployment's count of pods, Wanted and Scheduled are a DaemonSet's, and SyncError is SR-IOV's.
+		Available    int32       `json:"availableReplicas,omitempty"`
+		Wanted       int32       `json:"desiredNumberScheduled,omitempty"`
+		Scheduled    int32       `json:"currentNumberScheduled,omitempty"`
+		SyncError    string      `json:"lastSyncError,omitempty"`
 		Conditions   []Condition `json:"conditions,omitempty"`
 		ErrorMessage string      `json:"errorMessage,omitempty"`
 		// Provisioning and LastUpdated are a BareMetalHost's. Other kinds may give them any shape.
 		Provisioning json.RawMessage `json:"provisioning,omitempty"`
 		LastUpdated  json.RawMessage `json:"lastUpdated,omitempty"`
 	} `json:"status"`
+}
+
+// Neighbour reports whether an API group is that of another program that tends nodes, or holds them up.
+func Neighbour(group string) bool { return slices.Contains(neighbourGroups, group) }
+
+// Named is a reference by name.
+type Named struct {
+	Name string `json:"name"`
+}
+
+// IsWorkload reports whether it is a Deployment or a DaemonSet of the platform.
+func (c *Conditioned) IsWorkload() bool {
+	return slices.Contains(workloadKinds, kindNamed(c.APIVersion, c.Kind)) && Platform(c.Namespace)
 }
 
 // HostState is the step that a BareMetalHost is at, and a time by which it had reached it.
@@ -82,8 +108,17 @@ var (
 		conditioned(machineKind.GroupVersion(), "MachineHealthCheck", "machinehealthchecks"),
 		conditioned(machineV1, "ControlPlaneMachineSet", "controlplanemachinesets"),
 		conditioned(schema.GroupVersion{Group: "metal3.io", Version: "v1alpha1"}, "BareMetalHost", "baremetalhosts"),
+		conditioned(schema.GroupVersion{Group: "cloudcredential.openshift.io", Version: "v1"}, "CredentialsRequest", "credentialsrequests"),
 	}
-	// strangeKind stands for every other kind among the files that a user chose.
+	apps = schema.GroupVersion{Group: "apps", Version: "v1"}
+	// workloadKinds are read only in the platform's namespaces.
+	workloadKinds = []*kind{conditioned(apps, "Deployment", "deployments"), conditioned(apps, "DaemonSet", "daemonsets")}
+	// neighbourGroups have the kinds of other programs that tend nodes, or hold them up. A must-gather's are read for their conditions.
+	neighbourGroups = []string{
+		"nmstate.io", "sriovnetwork.openshift.io", "performance.openshift.io", "tuned.openshift.io", "kataconfiguration.openshift.io",
+		"cluster.x-k8s.io", "infrastructure.cluster.x-k8s.io", "ipam.cluster.x-k8s.io", "karpenter.sh", "kubevirt.io",
+	}
+	// strangeKind stands for those, and for every other kind among the files that a user chose.
 	strangeKind = conditioned(schema.GroupVersion{}, "", "other objects")
 )
 

@@ -3,6 +3,7 @@ package snapshot
 import (
 	"cmp"
 	"maps"
+	"path"
 	"runtime"
 	"slices"
 	"strings"
@@ -38,8 +39,15 @@ func (d *dump) finish() (count int) {
 	count += len(d.References) // A collection has them ready.
 	count += d.parseConfigs() + d.parseReferences()
 	d.parse(historyKind, d.sorted(historyKind))
-	if d.Form == Files || d.Form == Collected {
-		d.parse(strangeKind, d.sorted(strangeKind))
+	for _, k := range workloadKinds {
+		d.parse(k, d.sorted(k))
+	}
+	chosen := d.Form == Files || d.Form == Collected
+	d.parse(strangeKind, slices.DeleteFunc(d.sorted(strangeKind), func(h *buffered) bool {
+		group := path.Dir(h.APIVersion) // OpenShift's own Cluster of Cluster API is a shell, and never ready.
+		return !chosen && (!Neighbour(group) || strings.HasSuffix(group, "cluster.x-k8s.io") && strings.HasSuffix(h.Kind, "Cluster"))
+	}))
+	if chosen {
 		for _, name := range d.unfit {
 			d.damaged(name, errNoObjects)
 		}

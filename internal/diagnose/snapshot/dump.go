@@ -262,6 +262,9 @@ func (f *objectFile) take(doc documents.Document) {
 		}
 	}
 	h.Metadata.Namespace, h.Items = cmp.Or(h.Metadata.Namespace, f.namespace), nil
+	if h.Kind != "" && slices.Contains(workloadKinds, k) && !Platform(h.Metadata.Namespace) {
+		k = nil
+	}
 	switch {
 	case h.Metadata.Name == "":
 		if k != nil && k != eventKind && !f.collection {
@@ -269,7 +272,7 @@ func (f *objectFile) take(doc documents.Document) {
 		}
 	case k == nil && h.Kind == "" && doc.Item:
 		f.untyped = append(f.untyped, f.pack(h, doc, true))
-	case k == nil && h.Kind != "" && f.form == "" && bytes.Contains(doc.Text, []byte("conditions")):
+	case k == nil && h.Kind != "" && f.form != Insights && (bytes.Contains(doc.Text, []byte("conditions")) || bytes.Contains(doc.Text, []byte("lastSyncError"))):
 		h.Metadata.Name = h.Kind + "/" + h.Metadata.Name // Objects of two kinds may have one name.
 		f.hold(strangeKind, f.pack(h, doc, true))
 	case k == nil && h.Kind != "" && len(f.otherKinds) < maxOtherKinds && !slices.Contains(f.otherKinds, h.Kind):

@@ -104,7 +104,7 @@ var (
 		listed(v1alpha1.GroupVersion, "NodeInventory", "nodeinventories", func(s *Snapshot) *[]v1alpha1.NodeInventory { return &s.Inventories }),
 		listed(storagev1.SchemeGroupVersion, "VolumeAttachment", "volumeattachments", func(s *Snapshot) *[]storagev1.VolumeAttachment { return &s.Attachments }),
 	}, conditionedKinds...)
-	allKinds = slices.Concat(wholeKinds, []*kind{podKind, eventKind, configKind, secretKind, configMapKind}, settingKinds())
+	allKinds = slices.Concat(wholeKinds, workloadKinds, []*kind{podKind, eventKind, configKind, secretKind, configMapKind}, settingKinds())
 )
 
 // settingKinds are the objects of config.openshift.io that hold references and are read for nothing else.
@@ -188,7 +188,7 @@ const attachFailed = "FailedAttachVolume"
 var (
 	attachStep = regexp.MustCompile(`(?i)failed to attach|AttachVolume|WaitForAttach`)
 	// mountStep leaves out Secrets and ConfigMaps, which are set up without a driver or a mount.
-	mountStep = regexp.MustCompile(`Unable to (attach or )?mount volumes|MountDevice failed|MapVolume\.|SetUp failed .*(rpc error|mount failed|kubernetes\.io/csi)`)
+	mountStep = regexp.MustCompile(`Unable to (attach or )?mount volumes|MountVolume\.(MountDevice|NewMounter|NodeAffinity|NodeExpand|Setup)|MapVolume\.|SetUp failed .*(rpc error|mount failed|kubernetes\.io/csi|applyFSGroup)`)
 )
 
 // AttachFailed reports whether an event tells of a volume that does not reach its pod. The kubelet and older controllers do under FailedMount.

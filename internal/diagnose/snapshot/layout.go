@@ -124,7 +124,7 @@ func (e *entry) placeInMustGather(parts []string) bool {
 		e.kind = kindWhere(func(k *kind) bool {
 			return k.plural == plural && (k.Group == group || k.Group == "" && group == "core")
 		})
-		if e.kind != nil {
+		if e.kind != nil && (Platform(e.namespace) || !slices.Contains(workloadKinds, e.kind)) || Neighbour(group) {
 			e.role = objects
 		}
 		return true

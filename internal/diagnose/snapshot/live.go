@@ -227,6 +227,7 @@ func (c *Cluster) controllerSeen(ctx context.Context) time.Time {
 func (s *Snapshot) adopt(details *Snapshot) {
 	s.Pods, s.Logs, s.References, s.referents, s.seen = details.Pods, details.Logs, details.References, details.referents, details.seen
 	s.Complaints, s.ControllerSeen, s.Notes = details.Complaints, details.ControllerSeen, append(s.Notes, details.Notes...)
+	s.Others = append(s.Others, details.Others...)
 	s.LastErrors, s.Unread, s.Damaged = details.LastErrors, append(s.Unread, details.Unread...), s.Damaged || details.Damaged
 }
 

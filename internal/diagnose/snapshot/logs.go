@@ -63,8 +63,8 @@ var logSources = []logSource{
 	{ConfigController, configNamespace, "machine-config-controller", 2000, []string{"Drain failed", "initiating drain", "error when evicting"}, false},
 	{ConfigServer, configNamespace, "machine-config-server", 200, []string{"requested by", "not found", "remote error: tls: ", "couldn't get config"}, false},
 	{ConfigDaemon, configNamespace, "machine-config-daemon", 30, []string{"mismatch for file", "expected target osImageURL", "could not stat file", "error when "}, false},
-	{MachineController, machineNamespace, "machine-controller", 500, []string{"error when ", "failed to create machine"}, true},
-	{Approver, approverNamespace, "machine-approver-controller", 200, []string{"not authorized: "}, true},
+	{MachineController, machineNamespace, "machine-controller", 500, []string{"error when ", "failed to create machine", "Drain not permitted"}, true},
+	{Approver, approverNamespace, "machine-approver-controller", 200, []string{"not authorized: ", "too many recent pending", "Could not use Machine"}, true},
 	{CloudController, CloudNamespace, "cloud-controller-manager", 200, nil, true},
 	{ConfigOperator, configNamespace, "machine-config-operator", 1, nil, false},
 	{FirstBootServer, protocol.Namespace, "server", 200, []string{"there is no pool"}, false},
@@ -91,6 +91,14 @@ var (
 	// marking is the daemon's copy of the node's reason.
 	marking = regexp.MustCompile(`\] Marking (Degraded|Unreconcilable) due to`)
 )
+
+// stepMarks begin the lines in which OpenShift's daemon says what it does next. The last of them is kept.
+var stepMarks = bytes.Split([]byte("] Running: |] Running captured: |] Executing rebase|] Updating OS|] initiating reboot|] Rebooting node"), []byte("|"))
+
+// IsStep reports whether it is such a line.
+func (l LogLine) IsStep() bool {
+	return slices.ContainsFunc(stepMarks, func(mark []byte) bool { return strings.Contains(l.Text, string(mark)) })
+}
 
 // lastError is the last error of a log, or the one that led up to it if it is only the marking.
 type lastError struct{ last, detail []byte }
@@ -159,6 +167,7 @@ func (s *Snapshot) readLog(namespace, pod, node string, r *bufio.Reader, previou
 		ring              = make([][]byte, source.keep)
 		count             int
 		line, unfinalized []byte
+		step              []byte
 		failure           lastError
 		end               tail
 		reasonFollows     bool
@@ -180,6 +189,9 @@ func (s *Snapshot) readLog(namespace, pod, node string, r *bufio.Reader, previou
 		if _, reason, has := bytes.Cut(short, []byte(" error: ")); has && reasonFollows {
 			unfinalized = slices.Concat([]byte(Unfinalized+": "), reason)
 		}
+		if source.program == ConfigDaemon && !failed && slices.ContainsFunc(stepMarks, func(mark []byte) bool { return bytes.Contains(short, mark) }) {
+			step = append(step[:0], short...)
+		}
 		reasonFollows = source.program == ConfigDaemon && bytes.Contains(short, []byte(Unfinalized))
 		if failed && source.errors && !chatter.Match(short) || slices.ContainsFunc(marks, func(mark []byte) bool { return bytes.Contains(line, mark) }) {
 			slot := &ring[count%len(ring)]
@@ -195,6 +207,7 @@ func (s *Snapshot) readLog(namespace, pod, node string, r *bufio.Reader, previou
 	}
 	s.keepComplaints(cmp.Or(namespace, source.namespace), pod, node, &end)
 	keep(unfinalized)
+	keep(step)
 	for i := max(0, count-len(ring)); i < count; i++ {
 		keep(ring[i%len(ring)])
 	}

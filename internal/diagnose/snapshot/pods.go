@@ -26,7 +26,31 @@ const (
 
 // Platform reports whether a namespace has the cluster's own programs, and not its users'.
 func Platform(namespace string) bool {
-	return strings.HasPrefix(namespace, "openshift-") || namespace == "kube-system" || namespace == protocol.Namespace
+	return strings.HasPrefix(namespace, "openshift-") || namespace == "kube-system" || namespace == protocol.Namespace ||
+		slices.Contains(pluginNamespaces, namespace) || strings.HasPrefix(namespace, "csi-") || strings.HasSuffix(namespace, "-csi") || strings.Contains(namespace, "-csi-")
+}
+
+// pluginNamespaces are where network and storage plugins that no distribution ships install themselves.
+var pluginNamespaces = []string{"calico-system", "kube-flannel", "cilium", "longhorn-system", "rook-ceph", "trident", "hpe-storage", "openebs", "portworx"}
+
+// budgetNamespaces have a budget that allows no eviction, while a node is drained. A pod there that is not ready may be why.
+func (s *Snapshot) budgetNamespaces() (names []string) {
+	if len(s.draining()) == 0 {
+		return nil
+	}
+	for i := range s.Budgets {
+		if b := &s.Budgets[i]; b.Status.DisruptionsAllowed <= 0 && b.Status.CurrentHealthy < b.Status.ExpectedPods && !slices.Contains(names, b.Namespace) {
+			names = append(names, b.Namespace)
+		}
+	}
+	return names
+}
+
+// OutOfService reports whether a pod that should serve is known not to, so that a budget does not count it.
+func OutOfService(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodPending || pod.Status.Phase == corev1.PodRunning && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionFalse
+	})
 }
 
 // Ailing reports whether a pod that should run does not: it has no node, or a container that waits or has failed.
@@ -111,11 +135,13 @@ func (d *dump) parsePods() int {
 	needed := func(key objectKey, node string) bool {
 		return draining[node] || complained[key] || strings.Contains(refusals.String(), `"`+key.name+`"`) || programOf(key.name) != nil && d.troubled(node)
 	}
+	short := d.budgetNamespaces()
 	d.parse(podKind, slices.DeleteFunc(d.sorted(podKind), func(pod *buffered) bool {
-		return !pod.mayAil && !needed(objectKey{pod.Metadata.Namespace, pod.Metadata.Name}, pod.Spec.NodeName)
+		return !pod.mayAil && !slices.Contains(short, pod.Metadata.Namespace) && !needed(objectKey{pod.Metadata.Namespace, pod.Metadata.Name}, pod.Spec.NodeName)
 	}))
 	d.Pods = slices.DeleteFunc(d.Pods, func(pod corev1.Pod) bool {
-		return !Ailing(&pod) && !Unready(&pod) && pod.DeletionTimestamp == nil && !needed(objectKey{pod.Namespace, pod.Name}, pod.Spec.NodeName)
+		return !Ailing(&pod) && !Unready(&pod) && pod.DeletionTimestamp == nil && !(slices.Contains(short, pod.Namespace) && OutOfService(&pod)) &&
+			!needed(objectKey{pod.Namespace, pod.Name}, pod.Spec.NodeName)
 	})
 	return len(d.Pods)
 }
@@ -168,6 +194,16 @@ func (c *Cluster) readPods(ctx context.Context, s, into *Snapshot) []client.Obje
 		for _, pod := range c.readLogs(ctx, s, pods, into) {
 			keep(pod)
 		}
+		c.readWorkloads(ctx, namespace, into)
+	}
+	short := s.budgetNamespaces()
+	for _, namespace := range short[:min(len(short), maxOperatorNamespaces)] {
+		pods, _ = c.list(ctx, query{kind: podKind}, client.InNamespace(namespace)) // Without them, the budget speaks for itself.
+		for _, pod := range pods {
+			if OutOfService(pod.(*corev1.Pod)) {
+				keep(pod)
+			}
+		}
 	}
 	asked := 0
 	for i := range s.Events {
@@ -181,6 +217,14 @@ func (c *Cluster) readPods(ctx context.Context, s, into *Snapshot) []client.Obje
 		}
 	}
 	return slices.Collect(maps.Values(kept))
+}
+
+// readWorkloads is silent about a user who may not list them: the pods tell nearly all.
+func (c *Cluster) readWorkloads(ctx context.Context, namespace string, into *Snapshot) {
+	for _, k := range workloadKinds {
+		workloads, _ := c.list(ctx, query{kind: k}, client.InNamespace(namespace))
+		k.store(into, workloads)
+	}
 }
 
 // platformNamespaces are those of the programs that tend nodes, and of the operators that are unhealthy.

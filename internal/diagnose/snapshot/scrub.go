@@ -7,6 +7,7 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"encoding/json"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -65,8 +66,16 @@ func (s *scrubber) object(text []byte, typ metav1.TypeMeta) (*jsonTree, error) {
 	object.fields["apiVersion"], object.fields["kind"] = textTree(typ.APIVersion), textTree(typ.Kind)
 	switch typ.Kind {
 	case "HostConfig", fileSourceKind.Kind:
+		s.keepKnown(object.at("spec", "config"), configShape)
 		s.withhold("", object.at("spec"))
+	case operatorKind.Kind:
+		// Of all that operators put there, a rule reads only the pools' quotations of their nodes.
+		name := object.at("metadata", "name")
+		object.at("status", "extension").keepFields(func(_ string, value *jsonTree) bool {
+			return name != nil && *name.text == "machine-config" && value != nil && value.text != nil && strings.Contains(*value.text, " is reporting: ")
+		})
 	case configKind.Kind:
+		s.keepKnown(object.at("spec", "config"), configShape)
 		s.withhold("", object.at("spec", "config"))
 	case podKind.Kind:
 		if volumes := object.at("spec", "volumes"); volumes != nil {
@@ -79,7 +88,7 @@ func (s *scrubber) object(text []byte, typ metav1.TypeMeta) (*jsonTree, error) {
 
 // withhold replaces every text in a config but its structure. A stand-in is as valid as what it stands for.
 func (s *scrubber) withhold(key string, t *jsonTree) {
-	if t == nil || t.fields != nil && key == "matchLabels" {
+	if t == nil || t.withheld || t.fields != nil && key == "matchLabels" {
 		return
 	}
 	for _, field := range []string{"compression", "verification", "httpHeaders"} {
@@ -175,7 +184,7 @@ func (s *scrubber) cutDown(key string, t *jsonTree) {
 	case "providerSpec":
 		t.at("value").keepFields(func(field string, value *jsonTree) bool {
 			if value == nil || value.fields == nil {
-				return field == "kind" || field == "apiVersion"
+				return (field == "kind" || field == "apiVersion") && value != nil && value.text != nil
 			}
 			value.keepFields(func(part string, _ *jsonTree) bool { return part == "name" || part == "namespace" })
 			return namesSecret(field)
@@ -186,6 +195,7 @@ func (s *scrubber) cutDown(key string, t *jsonTree) {
 		}
 	case "providerStatus":
 		t.keepFields(func(field string, _ *jsonTree) bool { return field == "conditions" })
+		s.keepKnown(t.at("conditions"), reflect.TypeFor[[]Condition]())
 	case "terminated":
 		if message := t.at("message"); message != nil && message.text != nil {
 			*message.text = LastWords(s.redact(*message.text))

@@ -86,6 +86,14 @@ func TestACollectionHasNoSecretWhereverItIsKept(t *testing.T) {
 		{config(`"osImageURL":"a:leak@example.com/os"`), "example.com/os"},
 		{config(`"config":"leak"`), "withheld-"},
 		{config(`"config":{"later":{"key":"leak","values":["leak"],"none":[null]}}`), "later:"},
+		{config(`"config":{"pin":77341,"later":{"name":"leak","leak":1},"storage":{"files":[{"path":"/a","mode":420,"pin":77341,"contents":{"source":77341}}]}}`), "mode: 420"},
+		{config(`"config":{"hostConfigs":[{"name":"a","config":{"later":{"path":"leak"},"pin":77341}}]}`), "name: a"},
+		{`{"kind":"HostConfig","metadata":{"name":"a"},"spec":{"config":{"later":{"path":"leak"},"pin":77341}}}`, "later:"},
+		{`{"kind":"ClusterOperator","metadata":{"name":"a"},"status":{"extension":{"b":"Node leak is reporting: c","pin":77341}}}`, "name: a"},
+		{`{"kind":"ClusterOperator","metadata":{"name":"a"},"status":{"extension":"leak"}}`, "name: a"},
+		{`{"kind":"ClusterOperator","metadata":{"name":"machine-config"},"status":{"extension":{"b":"leak","worker":"Node w1 is reporting: c"}}}`, "w1 is reporting"},
+		{`{"kind":"Machine","metadata":{"name":"a"},"status":{"providerStatus":{"conditions":[{"type":"MachineCreation","userData":"leak"}]}}}`, "MachineCreation"},
+		{`{"kind":"Deployment","metadata":{"name":"a","namespace":"kube-system"},"spec":{"replicas":2,"template":{"spec":{"containers":[{"args":["leak"]}]}}}}`, "replicas: 2"},
 		{`{"kind":"HostConfig","metadata":{"name":"a"},"spec":{"when":{"nodeSelector":{"matchExpressions":[{"key":"gpu","operator":"In","values":["large"]}]}}}}`, "key: gpu"},
 		{`{"kind":"FileSource","metadata":{"name":"a"},"spec":{"template":"leak","secrets":{"key":{"namespace":"a","name":"b","key":"crt"}}}}`, "key: crt"},
 		{`{"kind":"PoolPolicy","metadata":{"name":"a"},"spec":{"gates":{"commands":[{"name":"ping","command":["withheld-leak"]}]}}}`, "name: ping"},
@@ -97,7 +105,7 @@ func TestACollectionHasNoSecretWhereverItIsKept(t *testing.T) {
 		{annotated(`"agent.nodetend.io/report":"{\"failure\":{\"message\":\"Get https://example.com/leak\"}}"`), `example.com/(hidden)"}}`},
 		{annotated(`"nodetend.io/origins":"{\"supplies\":{\"a\":[\"user/core\",\"~item/user/leak/0123456789ab/0\"]}}"`), `["user/core"]`},
 	} {
-		if text, _ := scrubbed(t, c.objects); strings.Contains(text, "leak") || !strings.Contains(text, c.keeps) {
+		if text, _ := scrubbed(t, c.objects); strings.Contains(text, "leak") || strings.Contains(text, ": 77341") || !strings.Contains(text, c.keeps) {
 			t.Errorf("want %q and no leak in:\n%s", c.keeps, text)
 		}
 	}

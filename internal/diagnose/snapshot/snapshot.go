@@ -73,9 +73,9 @@ type Snapshot struct {
 	Attachments     []storagev1.VolumeAttachment
 	// History has the ConfigMaps that history.Decode reads.
 	History []corev1.ConfigMap
-	// Others are sorted by kind first.
+	// Others are the objects that are read for their conditions, and the platform's Deployments and DaemonSets.
 	Others []Conditioned
-	// Pods has only those that may explain a fault: on a draining node, waiting for a volume, ending (in a dump), with a log in Logs, or the platform's that are Ailing or Unready.
+	// Pods has only those that may explain a fault: on a draining node, waiting for a volume, missed by a budget, ending (in a dump), with a log in Logs, or the platform's that are Ailing or Unready.
 	Pods []corev1.Pod
 	// Events has those about nodes, pools and Machines, and the warnings about the platform, and about what it does for users' pods and claims.
 	Events []corev1.Event

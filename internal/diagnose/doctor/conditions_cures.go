@@ -1,0 +1,74 @@
+package doctor
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/nodetend/nodetend/internal/diagnose/snapshot"
+)
+
+// These are the cures of the kinds that are read for their conditions alone.
+
+// pinUnfetched is a finding about a PinnedImageSet, if nodes fail on one of its images. Only they say so.
+func (c *Cluster) pinUnfetched(set *snapshot.Conditioned) *Finding {
+	f := &Finding{Severity: Error, Object: Object{Kind: set.Kind, Name: set.Name}}
+	for i := range c.ConfigNodes {
+		node := &c.ConfigNodes[i]
+		for _, condition := range node.Status.Conditions {
+			at := slices.IndexFunc(set.Spec.PinnedImages, func(image snapshot.Named) bool {
+				return image.Name != "" && strings.Contains(condition.Message, image.Name)
+			})
+			if at >= 0 && fails(condition.Type, string(condition.Status)) {
+				f.Summary = fmt.Sprintf("PinnedImageSet %s has an image that nodes cannot fetch: %s", set.Name, set.Spec.PinnedImages[at].Name)
+				f.addEvidence("Node %s reports: %s", node.Name, condition.Message)
+				f.explains = append(f.explains, topic{pinUnfetched, node.Name})
+			}
+		}
+	}
+	if f.Summary == "" {
+		return nil
+	}
+	c.adviseSymptom(f, ofOperator, f.Evidence[0], "")
+	f.advise("If the image is wrong, correct it or take it out. The nodes try again by themselves:")
+	f.run(c.kubectl(), "edit", f.Object.String())
+	return f
+}
+
+func (c *Cluster) adviseBuild(f *Finding, build *snapshot.Conditioned) {
+	name := build.Spec.OSConfig.Name
+	if name == "" {
+		return
+	}
+	for i := range c.Others {
+		if config := &c.Others[i]; config.Kind == "MachineOSConfig" && config.Name == name && config.Spec.PushSecret.Name != "" && strings.Contains(f.text(), "pushing") {
+			if f.Symptom == "pull-denied" { // That cure is for the pull secret.
+				f.Remedy = ""
+			}
+			f.advise("The image was built, and could not be pushed. See that Secret %s in %s may write to that repository.", config.Spec.PushSecret.Name, mcoNamespace)
+		}
+	}
+	f.advise("Correct the Containerfile, the image or the Secrets that MachineOSConfig %s names. If the cure lay outside it, build again:", name)
+	f.run(c.kubectl(), "edit", "machineosconfig/"+name)
+	f.run(c.kubectl(), "annotate", "machineosconfig/"+name, "machineconfiguration.openshift.io/rebuild=")
+}
+
+var hostFaults = []struct {
+	pattern *regexp.Regexp
+	advice  string
+}{
+	{regexp.MustCompile(`(?i)root device|no suitable device`), "No disk of the host fits its rootDeviceHints. Correct them from the disks that its inspection lists."},
+	{regexp.MustCompile(`(?i)MAC.*(conflict|already)`), "Another host has that boot MAC address. Correct spec.bootMACAddress, or delete the stale host."},
+	{regexp.MustCompile(`(?i)power state|ipmi|redfish|bmc|credentials|virtual ?media`), "Its BMC does not answer or refuses. Correct spec.bmc: the address and its driver, the Secret, and disableCertificateVerification."},
+	{regexp.MustCompile(`(?i)inspect|introspect|timeout|timed out|that step takes`), "Watch the host's console: it must boot the provisioning image, and reach the metal3 pod. Check its BMC, its boot MAC address and the provisioning network."},
+}
+
+func adviseHost(f *Finding) {
+	for _, fault := range hostFaults {
+		if fault.pattern.MatchString(f.text()) {
+			f.advise("%s", fault.advice)
+			return
+		}
+	}
+}

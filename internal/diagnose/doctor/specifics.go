@@ -1,0 +1,90 @@
+package doctor
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"strings"
+)
+
+// These are the parts of symptoms' cures that take their details from the message.
+
+var (
+	collidingPackage = regexp.MustCompile(`Checkout ([\w+.-]+?)-\d[^\s-]*-\S+: |[Pp]ackage '?([\w+.-]+?)'? is already (?:provided|in the base)`)
+	lostArgument     = regexp.MustCompile(`No (?:key|karg) '([^'=]+)[^']*' found`)
+	// namedObject takes only a name with a dash, since any word may follow a kind in a sentence.
+	namedObject = regexp.MustCompile(`\b((?i:secret|configmap|serviceaccount|kubeletconfig|containerruntimeconfig|machineosconfig|imagedigestmirrorset|imagecontentsourcepolicy))s?:? \\*"?(?:[a-z0-9-]+/)?([a-z0-9]+-[a-z0-9.-]*[a-z0-9])\b`)
+)
+
+func adviseLayered(_ *Cluster, f *Finding, message, node string) {
+	if m := collidingPackage.FindStringSubmatch(message); m != nil && node != "" {
+		f.advise("If that lists %s as layered, and no extension asks for it:", m[1]+m[2])
+		f.run(OnHost(node, "rpm-ostree", "uninstall", m[1]+m[2])...)
+	}
+}
+
+func adviseLostArgument(_ *Cluster, f *Finding, message, node string) {
+	m := lostArgument.FindStringSubmatch(message)
+	for word := range strings.FieldsSeq(message) {
+		_, argument, deletes := strings.Cut(strings.TrimSuffix(word, ":"), "--delete=")
+		if name, _, _ := strings.Cut(argument, "="); deletes && m != nil && name == m[1] && node != "" {
+			f.advise("Put it back and reboot the node, so that the update finds it:")
+			f.run(OnHost(node, "rpm-ostree", "kargs", "--append-if-missing="+argument)...)
+		}
+	}
+}
+
+func adviseNamedObjects(c *Cluster, f *Finding, message, _ string) {
+	for _, m := range namedObject.FindAllStringSubmatch(message, 3) {
+		f.runOnce(fmt.Sprintf("It names %s %s. Correct that, or restore it if it is gone:", m[1], m[2]),
+			c.kubectl(), "get", strings.ToLower(m[1])+"s", "-A", "--field-selector", "metadata.name="+m[2])
+	}
+}
+
+var (
+	untolerated = regexp.MustCompile(`taint \{([^:}]+)`)
+	// passingOrMaster are taints that a pod is right not to tolerate.
+	passingOrMaster  = regexp.MustCompile(`^node(\.cloudprovider)?\.kubernetes\.io/|/(master|control-plane)$|^ToBeDeleted`)
+	schedulerReasons = []struct{ mark, advice string }{
+		{"Insufficient ", "The nodes that it may use have too little room. Add a node or a larger one, or lower what the pods there request."},
+		{"Too many pods", "The nodes that it may use are at their maxPods. Add a node, or raise that."},
+		{"anti-affinity", "It may not share a node with its peers. Add or free a node, or ask for fewer replicas."},
+		{"free ports", "Its host port is taken on the nodes that it may use. Add a node, or ask for fewer replicas."},
+		{"volume node affinity", "Its volume is in a zone or on a node where it cannot run. Bring a node back there, or give it a new volume."},
+		{"PersistentVolumeClaim", "Its claim has no volume. The claim's events say why."},
+		{"max volume count", "The nodes that it may use have as many volumes as they can take. Add a node."},
+	}
+	// placements say where the operators of the platform take their pods' selectors and tolerations from.
+	placements = map[string]string{
+		"openshift-ingress":        "spec.nodePlacement of its IngressController, in openshift-ingress-operator",
+		"openshift-monitoring":     "ConfigMap cluster-monitoring-config",
+		"openshift-image-registry": "configs.imageregistry.operator.openshift.io/cluster",
+		"openshift-dns":            "spec.nodePlacement of dns.operator.openshift.io/default",
+	}
+)
+
+// adviseScheduling answers each reason that the scheduler gives.
+func adviseScheduling(_ *Cluster, f *Finding, message, _ string) {
+	message, _, _ = strings.Cut(message, "preemption:")
+	before := f.Remedy
+	where := cmp.Or(placements[cmp.Or(f.Object.Namespace, "openshift-"+f.Object.Name)], "its workload, or in the object that its operator makes that from")
+	for _, m := range untolerated.FindAllStringSubmatch(message, maxEvidence) {
+		if !passingOrMaster.MatchString(m[1]) {
+			f.advise("It does not tolerate the taint %s. If it is meant for those nodes, add the toleration in %s.", m[1], where)
+		}
+	}
+	for _, reason := range schedulerReasons {
+		if strings.Contains(message, reason.mark) {
+			f.advise("%s", reason.advice)
+		}
+	}
+	switch {
+	case f.Remedy != before:
+	case strings.Contains(message, "were unschedulable"):
+		f.advise("A node that it needs is cordoned. Uncordon that, or add one like it.")
+	case strings.Contains(message, "selector"):
+		f.advise("No node that takes pods has the labels that it selects. Label one, or correct the selector in %s, or the default one of its namespace or the Scheduler.", where)
+	default:
+		f.advise("Add a node that suits it, or ask for fewer replicas.")
+	}
+}
