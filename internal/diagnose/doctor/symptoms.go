@@ -111,7 +111,7 @@ var ownSymptoms = []symptom{
 	{name: "boot-full", of: ofNode, pattern: `(kernel|/boot|initramfs|bootloader).*no space left`,
 		advice: "/boot is full, so the new OS could not be installed. Make room in /boot, most simply by removing the rollback deployment, which leaves the running one.",
 		onHost: []string{"df -h /boot", "rpm-ostree cleanup --rollback"}},
-	{name: "repositories", of: ofNode, pattern: `rpm-md repo|repomd\.xml|download metadata for repo|GPG key.*(repo|import)`,
+	{name: "repositories", of: ofNode, pattern: `Updating rpm-md repo|repomd\.xml|download metadata for repo|GPG key.*(repo|import)`,
 		advice: "rpm-ostree asks a package repository that fails. If it is not one that you need, set enabled=0 in its file; otherwise make it reachable, through the proxy too.",
 		onHost: []string{"grep -rl enabled=1 /etc/yum.repos.d"}, parts: `^/etc/yum.repos.d/`},
 	{name: "proxy-refuses", of: ofAnyone, pattern: `Proxy Authentication Required|proxyconnect.*(Forbidden|first record does not look)`,
