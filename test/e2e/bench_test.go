@@ -3,7 +3,6 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
-	"os"
 	"slices"
 	"sync"
 	"testing"
@@ -69,30 +68,4 @@ func nextWrite(b *testing.B, name string) <-chan time.Time {
 		at <- time.Now()
 	}()
 	return at
-}
-
-// BenchmarkIdleAgent measures an agent that has applied a config of 100 files, over a minute in which nothing happens.
-func BenchmarkIdleAgent(b *testing.B) {
-	p := emptyPool(b)
-	n := p.addNode()
-	n.serveMetrics()
-	n.join()
-	var pairs []string
-	for i := range 100 {
-		pairs = append(pairs, fmt.Sprint("/etc/motd.d/", i), fmt.Sprintf("%02048d", i))
-	}
-	n.awaitMirror(p.rollOut("50", files(pairs...)))
-	time.Sleep(2 * time.Second)
-	all := []string{"nodes", "machineconfignodes", "machineconfigs", "machineconfigpools", "clusteroperators", "events"}
-	cpu, written := n.agent.cpuMilliseconds(b), writes(b, all...)
-	for b.Loop() {
-		time.Sleep(time.Minute)
-	}
-	binary, err := os.Stat(program("nodetend-agent"))
-	must(b, err)
-	b.ReportMetric(n.agent.mebibytes(b, "VmRSS"), "RSS-MiB")
-	b.ReportMetric(n.agent.mebibytes(b, "RssAnon"), "RssAnon-MiB")
-	b.ReportMetric((n.agent.cpuMilliseconds(b)-cpu)/float64(b.N), "cpu-ms/min")
-	b.ReportMetric(float64(writes(b, all...)-written), "writes")
-	b.ReportMetric(float64(binary.Size())/1e6, "binary-MB")
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"net/http/httptest"
 	"os"
 	"slices"
 	"strings"
@@ -13,8 +14,8 @@ import (
 	"testing"
 	"time"
 
+	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -24,42 +25,45 @@ import (
 
 var (
 	soakRounds = flag.Int("soak.rounds", 0, "how many times the soak deals its deck of faults")
+	soakTime   = flag.Duration("soak.time", 0, "if set, the soak begins no round after this long")
 	soakSeed   = flag.Uint64("soak.seed", 1, "the seed of the soak's choices")
 )
 
-// Each of the soak's configs gives these two files the same contents, and nothing else touches them.
-const twinA, twinB = "/etc/example/a", "/etc/issue.d/b"
+// soakNodes is how many nodes the pool has besides those of its MachineSet.
+const soakNodes = 4
 
 type soak struct {
 	*pool
-	t       *testing.T
-	random  *rand.Rand
-	version int
-	// smallDisks is set where the hosts are on file systems of their own, which takes root.
+	t         *testing.T
+	random    *rand.Rand
+	version   int
+	artifacts *httptest.Server
+	watch     *soakWatch
+	roll      *soakRoll
+	// smallDisks is set where the hosts are on file systems of their own.
 	smallDisks bool
 	backup     string
-	// cuts counts the power cuts, by the moment at which each came.
-	cuts map[string]int
+	// kills and cuts count the killed agents and the power cuts, by the moment at which each came.
+	kills, cuts map[string]int
 }
 
 func TestSoak(t *testing.T) {
 	if *soakRounds == 0 {
 		t.Skip("it takes minutes; run it with -soak.rounds 1")
 	}
-	s := &soak{pool: emptyPool(t), t: t, random: rand.New(rand.NewPCG(*soakSeed, 1)), cuts: map[string]int{}}
-	s.setBudget(2)
-	for range 5 {
-		n := s.addNode()
-		if s.smallDisks = syscall.Mount("tmpfs", n.root, "tmpfs", 0, "size=8m") == nil; s.smallDisks {
-			t.Cleanup(func() { must(t, syscall.Unmount(n.root, syscall.MNT_DETACH)) })
-		}
-		n.write(twinA, "original")
-		n.write(twinB, "original")
-		n.simulate().machine.OnBoot = s.bootChecker(n)
-		n.join()
+	needRoot(t, "its hosts run apt in a chroot")
+	began := time.Now()
+	s := &soak{pool: emptyPool(t), t: t, random: rand.New(rand.NewPCG(*soakSeed, 1)), artifacts: serveArtifacts(t), kills: map[string]int{}, cuts: map[string]int{}}
+	t.Cleanup(s.deleteConfigs)
+	s.setBudget(soakBudget)
+	for range soakNodes {
+		s.furnish(s.addNode()).join()
 	}
 	s.awaitUpdated()
-	history, machines := s.record(), newSoakMachines(t, 12)
+	s.watch = newSoakWatch(t, s.name)
+	machines := newSoakMachines(t, 12)
+	s.roll = newSoakRoll(s)
+	s.settle()
 	s.backup = cluster.BackUpEtcd(t)
 
 	faults := map[string]func(){
@@ -73,87 +77,97 @@ func TestSoak(t *testing.T) {
 		deck = slices.DeleteFunc(deck, func(kind string) bool { return kind == "disk filled" })
 	}
 	survived := map[string]int{}
-	for range *soakRounds {
+	for round := 1; round <= *soakRounds && (*soakTime == 0 || time.Since(began) < *soakTime); round++ {
 		s.random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
-		for _, kind := range deck {
-			s.work()
+		for i, kind := range deck {
+			// Most faults strike a rollout, beside what is left of a rolling update. Some strike a node that joins.
+			if i%5 == 4 {
+				s.settle()
+				s.roll.start()
+			} else {
+				s.work()
+			}
 			machines.deleteOne()
+			s.roll.checkLeaks()
+			t.Logf("%s: round %d, version %d: %s", time.Now().UTC().Format(time.TimeOnly), round, s.version, kind)
 			faults[kind]()
 			survived[kind]++
 		}
 	}
 
 	machines.finish()
-	s.rebootAll(func() { s.apply("50", files(twinA, "last", twinB, "last", motd, "last"), "soak=last") }, "soak=last")
-	for _, n := range s.nodes {
-		n.awaitFile(motd, "last")
-	}
-	s.wantFile(twinA, "last")
-	s.rebootAll(func() { s.delete("50") })
-	s.wantFile(twinA, "original")
-	s.wantFile(twinB, "original")
-	if most := history.most(func(n *corev1.Node) bool { return cordoned(n) || granted(n) }); most != 2 {
-		t.Errorf("%d nodes were down at once, under a budget of 2", most)
+	s.settle()
+	s.deleteConfigs()
+	s.awaitCondition(mcfgv1.MachineConfigPoolRenderDegraded, "is held")
+	nodetend(t, "resume", s.name)
+	s.converge(0)
+	s.roll.finish()
+
+	mostDown, joined := s.watch.counts()
+	if mostDown < soakBudget || joined <= rollReplicas {
+		t.Errorf("the soak has tried too little: at most %d nodes were down at once, and %d joined", mostDown, joined)
 	}
 	reboots := 0
-	for _, n := range s.nodes {
+	for _, n := range slices.AppendSeq(slices.Clone(s.nodes[:soakNodes]), maps.Values(s.roll.hosts)) {
 		reboots += n.machine.Counts().Reboots
 	}
-	t.Logf("survived: %v, among %d reboots; the power was cut: %v", survived, reboots, s.cuts)
+	t.Logf("survived: %v, among %d reboots", survived, reboots)
+	t.Logf("agents were killed: %v; the power was cut: %v", s.kills, s.cuts)
+	t.Logf("%d nodes joined; the set had %d new templates, and halted %d times", joined, s.roll.templates, s.roll.halts)
 }
 
 func (s *soak) anyNode() *node { return s.nodes[s.random.IntN(len(s.nodes))] }
 
+// settle checks that all converges once the faults pause. Its new config ends the halt that a failed update has caused.
+func (s *soak) settle() {
+	s.nextVersion()
+	s.roll.awaitRolled()
+	s.converge(s.version, s.kernelArgument())
+	for _, n := range s.nodes {
+		n.awaitFile(motd, twinContents(s.version))
+	}
+}
+
+// standing is for a wait's error. It is cheaper than a run of nodetend status.
+func (s *soak) standing() error { return fmt.Errorf("the pool has %+v", s.object().Status.Conditions) }
+
 // work starts a rollout and some drift, and returns at a random moment of that rollout.
 func (s *soak) work() {
-	s.version++
-	contents := fmt.Sprint("version ", s.version)
-	s.apply("50", files(twinA, contents, twinB, contents, motd, contents), fmt.Sprint("soak=", s.version))
+	s.nextVersion()
 	s.anyNode().write(motd, "drift")
 	testcluster.Eventually(s.t, "the rollout reaches a host", func() error {
-		if !slices.ContainsFunc(s.nodes, func(n *node) bool { return n.has(twinA, contents) == nil }) {
-			return errors.New(nodetend(s.t, "status", s.name))
+		s.roll.runInstances()
+		if !slices.ContainsFunc(s.nodes, func(n *node) bool { return n.read(twinA) == twinContents(s.version) }) {
+			return s.standing()
 		}
 		return nil
 	})
 	time.Sleep(time.Duration(s.random.IntN(300)) * time.Millisecond)
 }
 
-// catch returns the first node that is soon seen in a state, or else any node.
-func (s *soak) catch(in func(*node) bool, within time.Duration) (victim *node, caught bool) {
-	victim = s.anyNode()
-	for deadline := time.Now().Add(within); time.Now().Before(deadline); time.Sleep(100 * time.Microsecond) {
-		if i := slices.IndexFunc(s.nodes, in); i >= 0 {
-			return s.nodes[i], true
-		}
-	}
-	return victim, false
-}
-
-func journalIsOpen(n *node) bool { return n.has(stateDir+"/journal", absent) != nil }
-
-// killAgent strikes an agent as its host's journal opens, if one soon does, and checks that the host is whole.
 func (s *soak) killAgent() {
-	victim, _ := s.catch(journalIsOpen, time.Second)
+	victim := s.catch(killMoments, s.kills)
 	victim.machine.StopAgent()
 	s.checkWhole(victim)
 	victim.machine.StartAgent()
 }
 
-// checkWhole is for a host whose agent is stopped. verify ends an open transaction first.
+// checkWhole is for a host whose agent is stopped. An installation goes on to its end, and verify ends an open transaction.
 func (s *soak) checkWhole(n *node) {
+	testcluster.Eventually(s.t, "the installation ends", func() error {
+		if n.machine.RunsPackageManager() {
+			return errors.New("it runs on " + n.name)
+		}
+		return nil
+	})
 	if r := n.verb("verify"); r.status == 2 {
 		s.t.Fatalf("verify on %s: %s", n.name, r.stderr)
 	}
-	must(s.t, twinsMatch(n))
-}
-
-func twinsMatch(n *node) error {
-	a, err := os.ReadFile(n.path(twinA))
-	if err := errors.Join(err, n.has(twinB, string(a))); err != nil {
-		return fmt.Errorf("%s is half updated: %w", n.name, err)
+	_, filesErr := filesVersion(n)
+	_, packagesErr := packagesVersion(n)
+	if err := errors.Join(filesErr, packagesErr); err != nil {
+		s.t.Errorf("after its agent was killed: %v", err)
 	}
-	return nil
 }
 
 func (s *soak) killController() {
@@ -176,21 +190,35 @@ func (s *soak) takeLease() {
 	must(s.t, cluster.Client.Delete(s.t.Context(), lease))
 }
 
-func (s *soak) restoreEtcd() { cluster.RestoreEtcd(s.t, s.backup) }
+func (s *soak) restoreEtcd() {
+	cluster.RestoreEtcd(s.t, s.backup)
+	s.roll.afterRestore()
+}
 
-// fillDisk keeps a host's disk full until its agent has met with that.
+// fillDisk keeps a host's disk full until its agent has met with that. It begins between two installations: dpkg
+// itself can go neither on nor back on a full disk.
 func (s *soak) fillDisk() {
 	n := s.nodes[0]
-	complaints := func() int { return strings.Count(n.agent.output(), "space") }
+	complaints := func() int {
+		return strings.Count(n.agent.output(), "space") + strings.Count(n.agent.output(), "make room")
+	}
+	testcluster.Eventually(s.t, "no installation is open", func() error {
+		s.roll.runInstances()
+		if n.machine.RunsPackageManager() {
+			return errors.New("one runs on " + n.name)
+		}
+		_, err := wholeVersion(n)
+		return err
+	})
 	before, filler := complaints(), n.path("/filler")
-	if err := os.WriteFile(filler, make([]byte, 8<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
+	if err := os.WriteFile(filler, make([]byte, soakDiskBytes), 0o600); !errors.Is(err, syscall.ENOSPC) {
 		s.t.Fatalf("the disk is not full: %v", err)
 	}
-	contents := strings.Repeat(fmt.Sprint("large ", s.version), 2000)
-	s.apply("50", files(twinA, contents, twinB, contents, motd, contents))
+	s.nextVersion()
 	testcluster.Eventually(s.t, "the agent meets the full disk", func() error {
+		s.roll.runInstances()
 		if complaints() == before {
-			return errors.New(nodetend(s.t, "status", s.name))
+			return s.standing()
 		}
 		return nil
 	})

@@ -2,36 +2,56 @@ package e2e
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
-	"github.com/nodetend/nodetend/test/simsystem"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodetend/nodetend/internal/rollout/protocol"
+	"github.com/nodetend/nodetend/test/testcluster"
 )
 
-// cutMoments are the moments of an update that the soak's power cuts aim for, in turn.
-var cutMoments = []struct {
+// moment is a point in an update that a fault aims for.
+type moment struct {
 	name string
-	is   func(*node, *simsystem.State) bool
-}{
-	{"among the writes", func(n *node, _ *simsystem.State) bool { return journalIsOpen(n) }},
-	{"with arguments staged", func(_ *node, s *simsystem.State) bool { return s.Kernel.Trial != nil && !s.Kernel.Trial.Used }},
-	{"in the trial boot", func(_ *node, s *simsystem.State) bool { return s.Kernel.Trial != nil && s.Kernel.Trial.Used }},
-	{"with the guard armed", func(_ *node, s *simsystem.State) bool { return !s.GuardDeadline.IsZero() }},
+	is   func(*node) bool
 }
 
-// cutPower cuts a machine's power at the next of cutMoments, if that soon comes, and boots it again.
-func (s *soak) cutPower() {
+// The killed agents and the power cuts each go through their moments in turn.
+var (
+	killMoments = []moment{
+		{"among the writes", func(n *node) bool { return n.has(stateDir+"/journal", absent) != nil }},
+		{"between the packages", func(n *node) bool { return n.read(packageFile(packageA)) != n.read(packageFile(packageB)) }},
+		{"in a download", func(n *node) bool { return n.read(stateDir+"/downloads/partial") != absent }},
+	}
+	cutMoments = append([]moment{
+		{"with arguments staged", func(n *node) bool { trial := n.machine.State().Kernel.Trial; return trial != nil && !trial.Used }},
+		{"in the trial boot", func(n *node) bool { trial := n.machine.State().Kernel.Trial; return trial != nil && trial.Used }},
+		{"with the guard armed", func(n *node) bool { return !n.machine.State().GuardDeadline.IsZero() }},
+	}, killMoments...)
+)
+
+// catch returns the first node that is soon seen at the next of the moments, or else any node. It counts which it was.
+func (s *soak) catch(moments []moment, counts map[string]int) *node {
 	made := 0
-	for _, count := range s.cuts {
+	for _, count := range counts {
 		made += count
 	}
-	moment := cutMoments[made%len(cutMoments)]
-	victim, caught := s.catch(func(n *node) bool { return moment.is(n, n.machine.State()) }, 3*time.Second)
-	victim.machine.CutPower()
-	if !caught {
-		moment.name = "at any moment"
+	next, victim := moments[made%len(moments)], s.anyNode()
+	for deadline := time.Now().Add(4 * time.Second); time.Now().Before(deadline); time.Sleep(500 * time.Microsecond) {
+		if i := slices.IndexFunc(s.nodes, next.is); i >= 0 {
+			counts[next.name]++
+			return s.nodes[i]
+		}
 	}
-	s.cuts[moment.name]++
+	counts["at any moment"]++
+	return victim
+}
+
+func (s *soak) cutPower() {
+	victim := s.catch(cutMoments, s.cuts)
+	victim.machine.CutPower()
 	victim.machine.PowerOn()
 }
 
@@ -40,7 +60,8 @@ func (s *soak) bootChecker(n *node) func(requested bool) {
 	rebootedInto := -1
 	return func(requested bool) {
 		// The files come first, since reading the state would end an open transaction.
-		err := errors.Join(twinsMatch(n), n.has(stateDir+"/journal", absent))
+		_, err := wholeVersion(n)
+		err = errors.Join(err, n.has(stateDir+"/journal", absent))
 		state, stateErr := n.hostState()
 		switch err = errors.Join(err, stateErr); {
 		case err != nil:
@@ -55,20 +76,26 @@ func (s *soak) bootChecker(n *node) func(requested bool) {
 	}
 }
 
-// rebootAll makes a change, and checks that it takes every node through a reboot, into these kernel arguments.
-func (s *soak) rebootAll(change func(), arguments ...string) {
-	before := map[*node]int{}
-	for _, n := range s.nodes {
-		before[n] = n.machine.Counts().Reboots
-	}
-	change()
-	s.awaitUpdated()
-	for _, n := range s.nodes {
-		state := n.machine.State()
-		if n.machine.Counts().Reboots == before[n] || n.object().Status.NodeInfo.BootID != state.BootID {
-			s.t.Errorf("%s has not rebooted, or its Node does not show the boot", n.name)
+// converge waits until every node is done with a version and runs these kernel arguments, and takes pods.
+func (s *soak) converge(version int, arguments ...string) {
+	testcluster.Eventually(s.t, fmt.Sprint("every host has version ", version), func() error {
+		for _, n := range s.nodes {
+			if n.read(twinA) != twinContents(version) || !slices.Equal(n.machine.State().Kernel.Committed, arguments) {
+				return fmt.Errorf("%s has not, and %w", n.name, s.standing())
+			}
 		}
-		if k := state.Kernel; !slices.Equal(k.Running, slices.Concat(k.Base, arguments)) || !slices.Equal(k.Committed, arguments) || k.Trial != nil {
+		return nil
+	})
+	s.awaitAllOn(s.object().Spec.Configuration.Name)
+	for _, n := range s.nodes {
+		if got, err := wholeVersion(n); err != nil || got != version {
+			s.t.Errorf("%s has version %d, and not %d: %v", n.name, got, version, err)
+		}
+		state := n.machine.State()
+		n.await("shows its boot, and takes pods", func(object *corev1.Node, _ protocol.Node) bool {
+			return object.Status.NodeInfo.BootID == state.BootID && !startupTainted(object) && !cordoned(object)
+		})
+		if k := state.Kernel; !slices.Equal(k.Running, slices.Concat(k.Base, arguments)) || k.Trial != nil {
 			s.t.Errorf("%s should have the arguments %q: %+v", n.name, arguments, k)
 		}
 	}

@@ -36,15 +36,11 @@ func newSoakMachines(t *testing.T, count int) *soakMachines {
 	restart(append(slices.Clone(usual), "--machines"))
 	t.Cleanup(func() { restart(usual) })
 
-	create := func(object client.Object) { must(t, cluster.Client.Create(t.Context(), object)) }
-	in := func(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Namespace: soakNamespace, Name: name} }
-	create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: soakNamespace}})
-	create(&corev1.Secret{ObjectMeta: in("credentials"), Data: d.cloud.Credentials})
-	create(&corev1.Secret{ObjectMeta: in("user-data"), StringData: map[string]string{"userData": "#cloud-config\n"}})
+	newMachineNamespace(t, soakNamespace, d.cloud)
 	for i := range count {
-		machine := &machinev1.Machine{ObjectMeta: in(fmt.Sprint("machine-", i))}
+		machine := &machinev1.Machine{ObjectMeta: metav1.ObjectMeta{Namespace: soakNamespace, Name: fmt.Sprint("machine-", i)}}
 		machine.Labels, machine.Spec.ProviderSpec.Value = map[string]string{machinev1.MachineClusterIDLabel: "soak"}, d.cloud.Spec(nil)
-		create(machine)
+		must(t, cluster.Client.Create(t.Context(), machine))
 	}
 	for _, machine := range d.awaitAll("has an instance", func(m machinev1.Machine) bool { return m.Spec.ProviderID != nil }) {
 		n := newNode(t, machine.Name, map[string]string{corev1.LabelOSStable: "windows"})
@@ -57,15 +53,27 @@ func newSoakMachines(t *testing.T, count int) *soakMachines {
 	return d
 }
 
-func (d *soakMachines) machines() []machinev1.Machine {
+// newMachineNamespace makes a namespace with the Secrets that a cloud's Machines name.
+func newMachineNamespace(t *testing.T, namespace string, cloud *cloudtest.Cloud) {
+	in := func(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Namespace: namespace, Name: name} }
+	for _, object := range []client.Object{
+		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}},
+		&corev1.Secret{ObjectMeta: in("credentials"), Data: cloud.Credentials},
+		&corev1.Secret{ObjectMeta: in("user-data"), StringData: map[string]string{"userData": "#cloud-config\n"}},
+	} {
+		must(t, cluster.Client.Create(t.Context(), object))
+	}
+}
+
+func machinesIn(t *testing.T, namespace string) []machinev1.Machine {
 	var list machinev1.MachineList
-	must(d.t, cluster.Client.List(d.t.Context(), &list, client.InNamespace(soakNamespace)))
+	must(t, cluster.Client.List(t.Context(), &list, client.InNamespace(namespace)))
 	return list.Items
 }
 
 func (d *soakMachines) awaitAll(what string, holds func(machinev1.Machine) bool) (all []machinev1.Machine) {
 	testcluster.Eventually(d.t, "every Machine "+what, func() error {
-		all = d.machines()
+		all = machinesIn(d.t, soakNamespace)
 		if i := slices.IndexFunc(all, func(m machinev1.Machine) bool { return !holds(m) }); i >= 0 {
 			return fmt.Errorf("%s has %+v", all[i].Name, all[i].Status)
 		}
@@ -76,7 +84,7 @@ func (d *soakMachines) awaitAll(what string, holds func(machinev1.Machine) bool)
 
 // deleteOne starts a deletion, and does not wait for it.
 func (d *soakMachines) deleteOne() {
-	for _, machine := range d.machines() {
+	for _, machine := range machinesIn(d.t, soakNamespace) {
 		if machine.DeletionTimestamp == nil {
 			remove(d.t, &machinev1.Machine{}, soakNamespace, machine.Name)
 			return

@@ -147,6 +147,7 @@ func (m *Machine) halt() error {
 	for _, p := range append(slices.Clone(m.guards), m.agent) {
 		p.kill()
 	}
+	m.killPackageManager()
 	return errors.Join(m.reapGuards(), m.System.Halt())
 }
 
