@@ -148,7 +148,8 @@ func (r *soakRoll) checkLeaks() {
 }
 
 // afterRestore does what is not nodetend's to do. The administrator deletes the instances that are younger than the
-// backup, of which the cluster has no record. Kubernetes marks the Nodes that have come back without their instance.
+// backup, of which the cluster has no record, and replaces the Machines that have come back without their instance.
+// Kubernetes marks the Nodes of those.
 func (r *soakRoll) afterRestore() {
 	r.forgotten = append(r.forgotten, r.ownerless()...)
 	for _, server := range r.cloud.Servers() {
@@ -163,6 +164,7 @@ func (r *soakRoll) afterRestore() {
 			must(r.t, client.IgnoreNotFound(cluster.Client.Status().Patch(r.t.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: n.name}}, status)))
 		}
 	}
+	r.changeTemplate(r.set())
 }
 
 // finish deletes the set's Machines, and checks that nothing is left of them.
