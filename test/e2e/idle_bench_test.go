@@ -63,7 +63,7 @@ func BenchmarkIdleAgent(b *testing.B) {
 	case read >= idleArtifactBytes:
 		b.Errorf("the agent read %d bytes, which is an artifact or more", read)
 	case written > 0 || len(changed) > 0:
-		b.Errorf("the agent made %d writes to the API server, and changed %q", written, changed)
+		b.Errorf("the API server had %d writes, and the host had changes to %q", written, changed)
 	}
 }
 
@@ -77,6 +77,8 @@ func newLoadedNode(b *testing.B) *node {
 	p := emptyPool(b)
 	n := p.addNode()
 	object := &v1alpha1.HostConfig{ObjectMeta: metav1.ObjectMeta{Name: "60-" + p.name, Labels: map[string]string{protocol.RoleLabel: p.name}}}
+	// With no service to use them the artifacts would need a drain, after which the controller writes to the Node once more.
+	object.Spec.Services = []v1alpha1.Service{{Name: "large.service", RestartOn: []string{"/usr/local/bin"}}}
 	var packages []packagetest.Package
 	for i := range idlePackages {
 		name := fmt.Sprint("tool", i)
@@ -94,6 +96,7 @@ func newLoadedNode(b *testing.B) *node {
 	}
 	apt := packagetest.New(b, pkgversion.Deb, n.root)
 	apt.Publish(packages...)
+	n.write("/usr/lib/systemd/system/large.service", "[Service]\nExecStart=/usr/local/bin/large0\n")
 	n.write("/usr/local/share/ca-certificates/idle.crt", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
 	n.serveMetrics()
 	n.join()
@@ -111,6 +114,9 @@ func newLoadedNode(b *testing.B) *node {
 	p.awaitAllOn(target)
 	n.awaitMirror(target)
 	p.awaitInventory(0, "--package", packages[idlePackages-1].Name)
+	if n.reboots() > 0 {
+		b.Fatal("the node was drained")
+	}
 	if installed := apt.Versions(); len(installed) != idlePackages {
 		b.Fatalf("the host has the packages %v", installed)
 	}
