@@ -55,8 +55,9 @@ func (p *pass) deleteDuplicates(ctx context.Context, own *cloud.Instance, others
 		lines = append(lines, other.ID.String()+", which "+why)
 	}
 	message := fmt.Sprintf("the Machine's instance is %s, and its mark is also on %s", own.ID, protocol.Clip(strings.Join(lines, "; and on "), 800))
+	// The event does not wait for the status to be stored: if that fails, the next pass finds nothing to tell of.
 	if p.markStalled(conditions.InstanceUnique, duplicateReason, message) {
-		p.queueEvent(corev1.EventTypeWarning, duplicateReason, "%s", message)
+		p.events.Eventf(p.storedMachine, nil, corev1.EventTypeWarning, duplicateReason, duplicateReason, "%s", protocol.Clip(message, 1000))
 	}
 	return busy
 }
