@@ -65,6 +65,7 @@ func BenchmarkFleet(b *testing.B) {
 	}
 	f.setBudget(*fleetNodes / 10)
 	f.populate(f.awaitUpdated())
+	f.reportInventories()
 	ctx, stopAgents := context.WithCancel(b.Context())
 	idle := f.runAgents(ctx)
 

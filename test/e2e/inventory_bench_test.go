@@ -14,7 +14,7 @@ import (
 	"github.com/nodetend/nodetend/internal/patching/inventory"
 )
 
-var inventoryKinds = flag.Int("inventory.kinds", 50, "how many different sets of packages the nodes of BenchmarkInventory have")
+var inventoryKinds = flag.Int("inventory.kinds", 50, "how many different sets of packages a fleet's nodes have")
 
 // hostOfKind has 600 packages, whose names compress no better than real ones. Every other kind has an old openssl.
 func hostOfKind(kind int) v1alpha1.HostInventory {
@@ -29,21 +29,25 @@ func hostOfKind(kind int) v1alpha1.HostInventory {
 	}
 }
 
-// BenchmarkInventory times the whole verb, which asks a large fleet for an old package. It leaves the cluster full.
-func BenchmarkInventory(b *testing.B) {
-	f := &fleet{pool: emptyPool(b)}
-	f.populate(f.awaitUpdated())
+func (f *fleet) reportInventories() {
 	hosts := make([]v1alpha1.HostInventory, *inventoryKinds)
 	for kind := range hosts {
 		hosts[kind] = hostOfKind(kind)
 	}
+	f.each(0, *fleetNodes, func(i int) error {
+		return cluster.Client.Create(f.t.Context(), inventory.Object(f.nodeName(i), hosts[i%len(hosts)]), client.FieldOwner("nodetend-agent"))
+	})
+}
+
+// BenchmarkInventory times the whole verb, which asks a large fleet for an old package. It leaves the cluster full.
+func BenchmarkInventory(b *testing.B) {
+	f := &fleet{pool: emptyPool(b)}
+	f.populate(f.awaitUpdated())
+	f.reportInventories()
 	want := 0
 	for i := range *fleetNodes {
-		want += 1 - i%len(hosts)%2
+		want += 1 - i%*inventoryKinds%2
 	}
-	f.each(0, *fleetNodes, func(i int) error {
-		return cluster.Client.Create(b.Context(), inventory.Object(f.nodeName(i), hosts[i%len(hosts)]), client.FieldOwner("nodetend-agent"))
-	})
 	f.awaitQuiet([]string{"nodes", "machineconfignodes"})
 	var spans []time.Duration
 	for b.Loop() {
