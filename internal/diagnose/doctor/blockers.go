@@ -210,6 +210,18 @@ func (c *Cluster) adviseBlocker(f *Finding, node string, b drain.Blocker) {
 		on("delete", "pod", b.Pod)
 		return
 	}
+	if fault := c.uncounted(b); fault != "" {
+		f.addEvidence("The controller of budget %s cannot count its pods, and so allows nothing: %s", b.Budgets[0], fault)
+		f.advise("No further replica helps. Narrow the budget's selector to the pods of one workload that scales, or give it a whole number as minAvailable:")
+		on("edit", "poddisruptionbudget", b.Budgets[0])
+		return
+	}
+	if c.guardsLeaver(node, b) {
+		f.advise("Pod %s is not Ready itself, and its budget keeps even such a pod. It guards a node that is to go. Only if enough members on other nodes are healthy, delete it; leave the budget alone:", b.Pod)
+		on("describe", "poddisruptionbudget", b.Budgets[0])
+		on("delete", "pod", b.Pod)
+		return
+	}
 	if role := c.primaryRole(b); role != "" {
 		f.advise("PodDisruptionBudget %s guards whichever pod has %s, so no further replica makes room in it. Have the workload's operator switch over to a pod on another node; it would undo a change to the budget:", b.Budgets[0], role)
 		on("describe", "poddisruptionbudget", b.Budgets[0])
@@ -225,8 +237,12 @@ func (c *Cluster) adviseBlocker(f *Finding, node string, b drain.Blocker) {
 			f.advise("Have that make room: cure the workload's other pods.")
 		case strings.HasPrefix(keeper, keptInGit):
 			f.advise("All its pods are healthy. Add a replica, or relax the budget, in that source.")
+		case c.soleReplica(node, b):
+			f.advise("It keeps the only pod of a Deployment, so no drain can pass. Have its operator run a second replica, or delete the pod, which starts again on another node after a short outage:")
+			on("delete", "pod", b.Pod)
+			return
 		default:
-			f.advise("All its pods are healthy, so the operator holds this one on purpose, until it has moved the pod or its data. Its log, and that of any drain helper it has, says what it waits for. Restart one that hangs, or use its maintenance mode or drain policy.")
+			f.advise("All its pods are healthy. The operator may hold this one on purpose, until it has moved the pod or its data. Its log, and that of any drain helper it has, says what it waits for. Restart one that hangs, or use its maintenance mode or drain policy.")
 		}
 		on("describe", "poddisruptionbudget", b.Budgets[0])
 		if whole && !snapshot.Platform(budget.Namespace) {
@@ -237,6 +253,10 @@ func (c *Cluster) adviseBlocker(f *Finding, node string, b drain.Blocker) {
 	}
 	if b.Cause == drain.CauseRefused && len(b.Budgets) == 0 && c.adviseSymptom(f, ofOperator, b.Why, "") != nil {
 		return
+	}
+	if budget := c.budgetOf(b); b.Cause == drain.CauseRefused && budget != nil && budget.Status.CurrentHealthy >= budget.Status.ExpectedPods && budget.Status.DesiredHealthy >= budget.Status.ExpectedPods {
+		f.addEvidence("Budget %s needs all of its %s, so it never has room.", b.Budgets[0], count(int(budget.Status.ExpectedPods), "pod"))
+		b.Cause = drain.CauseImpossibleBudget
 	}
 	switch b.Cause {
 	case drain.CauseImpossibleBudget:

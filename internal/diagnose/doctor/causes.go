@@ -64,6 +64,8 @@ const (
 	changeKills
 	// volumesKept is a node that does not give a volume up.
 	volumesKept
+	// sharedFault goes by a symptom that has one cause, wherever it shows.
+	sharedFault
 	// unreadable goes by kind/name.
 	unreadable
 )
@@ -72,6 +74,9 @@ const (
 func (c *Cluster) link(findings []*Finding) {
 	explained := map[topic]*Finding{}
 	for _, f := range findings {
+		if f.Symptom == "etcd-slow" || f.Symptom == "etcd-full" || f.Symptom == "credentials" && f.ID == conditionRule.ID {
+			f.explains = append(f.explains, topic{sharedFault, f.Symptom})
+		}
 		for _, t := range f.explains {
 			if best := explained[t]; f.Severity != Info && (best == nil || f.Severity.rank() < best.Severity.rank()) {
 				explained[t] = f
@@ -113,6 +118,9 @@ var serviceName = regexp.MustCompile(`\b([a-z0-9-]+)\.([a-z0-9-]+)\.svc\b`)
 // serviceSuffix is what a Service's name adds to its workload's.
 var serviceSuffix = regexp.MustCompile(`(-(webhooks?|service|svc|metrics))+$`)
 
+// controlPlaneSlow is what any program says when the API server, or etcd behind it, does not answer in time.
+var controlPlaneSlow = regexp.MustCompile(`(?i)leader ?election lost|failed to renew lease|etcdserver: `)
+
 // impliedSuspects follow from what a finding quotes, whatever its rule.
 func (c *Cluster) impliedSuspects(f *Finding) (topics []topic) {
 	text := f.text()
@@ -125,6 +133,12 @@ func (c *Cluster) impliedSuspects(f *Finding) (topics []topic) {
 	}
 	if f.Symptom == "credentials" || f.Symptom == "driver-credentials" {
 		topics = append(topics, topic{operatorDown, "cloud-credential"})
+	}
+	if f.Symptom == "credentials" && f.ID != conditionRule.ID {
+		topics = append(topics, topic{sharedFault, f.Symptom})
+	}
+	if !strings.HasPrefix(f.Symptom, "etcd-") && controlPlaneSlow.MatchString(text) {
+		topics = append(topics, topic{sharedFault, "etcd-full"}, topic{sharedFault, "etcd-slow"})
 	}
 	if f.ID != secretMissingRule.ID && f.ID != referenceRule.ID && strings.Contains(text, "not found") {
 		for _, ref := range snapshot.NotFoundIn(text) {

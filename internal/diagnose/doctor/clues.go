@@ -25,7 +25,8 @@ type clue struct {
 	label, text string
 	count       int
 	first, last time.Time
-	grave       bool
+	// faint is a line that only warns or waits.
+	grave, faint bool
 	// event is the newest, for a warning.
 	event *corev1.Event
 }
@@ -36,6 +37,8 @@ const (
 	warned clueSort = iota
 	logged
 	lingering
+	// conditioned is a failing condition of a kind that no rule reads.
+	conditioned
 )
 
 // String is bounded, and safe to show.
@@ -53,6 +56,8 @@ func (k *clue) String() string {
 		return Plain(fmt.Sprintf("Event %s of %s%s: %s", k.label, k.about, times, text))
 	case k.sort == lingering:
 		return Plain(strings.TrimSuffix(fmt.Sprintf("%s %s %s: %s", k.about.Kind, k.about.Name, k.label, text), ": "))
+	case k.sort == conditioned:
+		return Plain(fmt.Sprintf("%s %s reports %s", k.about.Kind, k.about.Name, text))
 	case k.about.Kind == "Node":
 		return Plain(fmt.Sprintf("The journal of %s has%s: %s", k.about.Name, times, text))
 	}
@@ -61,12 +66,23 @@ func (k *clue) String() string {
 
 // gatherClues lists those that may be about a fault that stands, the newest first.
 func (c *Cluster) gatherClues() []*clue {
-	clues := slices.DeleteFunc(slices.Concat(c.warnings(), c.complaints()), func(k *clue) bool {
-		// What a node said just before it fell silent is the last that is known of it.
-		n := c.Member(k.node)
-		return !c.recent(k.last) && (n == nil || n.Unhealthy == "" || n.ReadyChanged.Sub(k.last).Abs() > rebootWarnAfter)
-	})
-	clues = append(clues, c.lingering()...)
+	return newestFirst(append(slices.DeleteFunc(slices.Concat(c.warnings(), c.complaints()), c.bygone), c.lingering()...))
+}
+
+// gatherBygones indexes the errors of the last half day that have not come again. A program may say only once why it gives up.
+func (c *Cluster) gatherBygones() clueIndex {
+	return indexClues(newestFirst(slices.DeleteFunc(slices.Concat(c.warnings(), c.complaints()), func(k *clue) bool {
+		return !c.bygone(k) || !k.grave || c.age(k.last) > 12*time.Hour
+	})))
+}
+
+func (c *Cluster) bygone(k *clue) bool {
+	// What a node said just before it fell silent is the last that is known of it.
+	n := c.Member(k.node)
+	return !c.recent(k.last) && (n == nil || n.Unhealthy == "" || n.ReadyChanged.Sub(k.last).Abs() > rebootWarnAfter)
+}
+
+func newestFirst(clues []*clue) []*clue {
 	slices.SortStableFunc(clues, func(a, b *clue) int { return cmp.Or(b.last.Compare(a.last), compareObjects(a.about, b.about)) })
 	return clues
 }
@@ -129,8 +145,10 @@ func (c *Cluster) complaints() (clues []*clue) {
 		hosts[short] = n.Name
 	}
 	for _, said := range c.Complaints {
-		k := &clue{sort: logged, about: Object{"Pod", said.Namespace, said.Pod}, node: said.Node, text: said.Text, count: said.Count, first: said.First, last: said.Last, grave: said.Grave}
-		if said.Pod == "" {
+		k := &clue{sort: logged, about: Object{"Pod", said.Namespace, said.Pod}, node: said.Node, text: said.Text, count: said.Count, first: said.First, last: said.Last, grave: said.Grave, faint: said.Faint}
+		if said.Kind != "" {
+			k.sort, k.about, k.last = conditioned, Object{said.Kind, said.Namespace, said.Name}, c.Time
+		} else if said.Pod == "" {
 			k.node = cmp.Or(hosts[said.Node], said.Node)
 			k.about = Object{Kind: "Node", Name: k.node}
 		}

@@ -82,7 +82,7 @@ func (c *Cluster) podState(pod *corev1.Pod) (since time.Time, label, text string
 	const manyRestarts = 5
 	switch {
 	case pod.DeletionTimestamp != nil && len(pod.Finalizers) == 0:
-		return pod.DeletionTimestamp.Time, "is still Terminating", "its kubelet has not ended it, so its container runtime hangs or a volume does not unmount"
+		return pod.DeletionTimestamp.Time, "is still Terminating", "its kubelet has not ended it"
 	case !snapshot.Platform(pod.Namespace):
 		return since, "", ""
 	case pod.DeletionTimestamp != nil:

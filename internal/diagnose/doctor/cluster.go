@@ -42,16 +42,18 @@ type Cluster struct {
 	// ClusterFlags are the words that make a nodetend command reach the same live cluster.
 	ClusterFlags []string
 
-	byName         map[string]*Node
-	byPool         map[string][]*Node
-	machines       map[string]*machinev1.Machine
-	events         map[Object][]*corev1.Event
-	pods           map[string][]corev1.Pod
-	moves          []*rollout.Move
-	podsByName     map[Object]*corev1.Pod
-	machinesByName map[Object]*machinev1.Machine
-	clues          func() []*clue
-	clueIndex      func() clueIndex
+	byName             map[string]*Node
+	byPool             map[string][]*Node
+	machines           map[string]*machinev1.Machine
+	events             map[Object][]*corev1.Event
+	pods               map[string][]corev1.Pod
+	moves              []*rollout.Move
+	podsByName         map[Object]*corev1.Pod
+	machinesByName     map[Object]*machinev1.Machine
+	clues              func() []*clue
+	clueIndex, bygones func() clueIndex
+	sayers             func() map[string][]string
+	loudest            func() []*clue
 	// limits and steps are the input and the outcome of the controller's decision, where nodetend runs the nodes.
 	limits      rollout.Cluster
 	steps       []*rollout.PoolStep
@@ -113,6 +115,8 @@ func Survey(s *snapshot.Snapshot) *Cluster {
 
 func (c *Cluster) index() {
 	c.podsByName, c.machinesByName, c.clues = map[Object]*corev1.Pod{}, map[Object]*machinev1.Machine{}, sync.OnceValue(c.gatherClues)
+	c.sayers, c.loudest = sync.OnceValue(c.gatherSayers), sync.OnceValue(c.gatherLoudest)
+	c.bygones = sync.OnceValue(c.gatherBygones)
 	c.clueIndex = sync.OnceValue(func() clueIndex { return indexClues(c.clues()) })
 	for _, n := range c.Members {
 		c.byPool[n.Pool] = append(c.byPool[n.Pool], n)

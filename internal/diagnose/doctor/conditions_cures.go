@@ -20,7 +20,7 @@ func (c *Cluster) pinUnfetched(set *snapshot.Conditioned) *Finding {
 			at := slices.IndexFunc(set.Spec.PinnedImages, func(image snapshot.Named) bool {
 				return image.Name != "" && strings.Contains(condition.Message, image.Name)
 			})
-			if at >= 0 && fails(condition.Type, string(condition.Status)) {
+			if at >= 0 && snapshot.Fails(condition.Type, string(condition.Status)) {
 				f.Summary = fmt.Sprintf("PinnedImageSet %s has an image that nodes cannot fetch: %s", set.Name, set.Spec.PinnedImages[at].Name)
 				f.addEvidence("Node %s reports: %s", node.Name, condition.Message)
 				f.explains = append(f.explains, topic{pinUnfetched, node.Name})
@@ -59,14 +59,32 @@ var hostFaults = []struct {
 	advice  string
 }{
 	{regexp.MustCompile(`(?i)root device|no suitable device`), "No disk of the host fits its rootDeviceHints. Correct them from the disks that its inspection lists."},
+	{regexp.MustCompile(`(?i)writing image to device|ImageWriteError|no medium found`), "The image cannot be written to the disk that was chosen. Name the right one in spec.rootDeviceHints, from the disks that its inspection lists."},
+	{regexp.MustCompile(`(?i)checksum|download(ing)? (of )?image|image (href|download)`), "The host's image cannot be fetched, or does not match its checksum. Correct spec.image, in the MachineSet's template too, and see that the host reaches that server."},
+	{regexp.MustCompile(`(?i)certificate.verify.failed`), "Its BMC's certificate is not trusted. Give the BMC one that is, or set spec.bmc.disableCertificateVerification."},
 	{regexp.MustCompile(`(?i)MAC.*(conflict|already)`), "Another host has that boot MAC address. Correct spec.bootMACAddress, or delete the stale host."},
 	{regexp.MustCompile(`(?i)power state|ipmi|redfish|bmc|credentials|virtual ?media`), "Its BMC does not answer or refuses. Correct spec.bmc: the address and its driver, the Secret, and disableCertificateVerification."},
 	{regexp.MustCompile(`(?i)inspect|introspect|timeout|timed out|that step takes`), "Watch the host's console: it must boot the provisioning image, and reach the metal3 pod. Check its BMC, its boot MAC address and the provisioning network."},
 }
 
-func adviseHost(f *Finding) {
+// bmcSilent matches a BMC that gives no answer at all.
+var bmcSilent = regexp.MustCompile(`(?i)(power state|ipmi|redfish).*(timed out|timeout|no route|unreachable|unable to establish)`)
+
+func (c *Cluster) adviseHost(f *Finding) {
+	silent := 0
+	for i := range c.Others {
+		if c.Others[i].Kind == "BareMetalHost" && bmcSilent.MatchString(c.Others[i].Status.ErrorMessage) {
+			silent++
+		}
+	}
+	if silent >= 3 && bmcSilent.MatchString(f.text()) {
+		f.cured, f.similar = true, "silent"
+		f.advise("The BMCs of %d hosts do not answer, which is seldom the fault of each. See that the metal3 pod reaches their network, and restart that pod.", silent)
+		return
+	}
 	for _, fault := range hostFaults {
 		if fault.pattern.MatchString(f.text()) {
+			f.cured, f.similar = true, fault.advice
 			f.advise("%s", fault.advice)
 			return
 		}

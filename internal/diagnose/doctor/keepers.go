@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -81,6 +82,35 @@ func (c *Cluster) primaryRole(blocker drain.Blocker) string {
 		}
 	}
 	return ""
+}
+
+// uncounted is why the controller of the one budget that holds a pod fails to work its status out, if it does.
+func (c *Cluster) uncounted(blocker drain.Blocker) string {
+	if b := c.budgetOf(blocker); b != nil {
+		for _, condition := range b.Status.Conditions {
+			if condition.Reason == policyv1.SyncFailedReason {
+				return condition.Message
+			}
+		}
+	}
+	return ""
+}
+
+// guardsLeaver reports whether a pod is the platform's guard of a node whose Machine is being deleted, is not Ready, and has a majority of Ready peers.
+func (c *Cluster) guardsLeaver(node string, blocker drain.Blocker) bool {
+	n, b := c.Member(node), c.budgetOf(blocker)
+	return n != nil && b != nil && snapshot.Platform(b.Namespace) && strings.Contains(blocker.Pod, "-guard-") && c.machineDeleting(n) && c.unready(node, blocker.Pod) &&
+		2*b.Status.CurrentHealthy > b.Status.ExpectedPods
+}
+
+// holdsData matches the namespaces and pods of storage systems.
+var holdsData = regexp.MustCompile(`storage|ceph|longhorn|openebs|portworx|noobaa`)
+
+// soleReplica reports whether the one budget that holds a pod covers no other, and the pod is a Deployment's that holds no data.
+func (c *Cluster) soleReplica(node string, blocker drain.Blocker) bool {
+	b, pod := c.budgetOf(blocker), c.podOn(node, blocker.Pod)
+	return b != nil && pod != nil && !holdsData.MatchString(blocker.Pod) && b.Status.ExpectedPods == 1 && b.Spec.MinAvailable != nil && len(pod.OwnerReferences) > 0 && pod.OwnerReferences[0].Kind == "ReplicaSet" &&
+		!slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil || v.HostPath != nil })
 }
 
 // wantsEveryPod reports whether the one budget that holds a pod would have no room with any number of replicas.

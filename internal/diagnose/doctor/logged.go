@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/nodetend/nodetend/internal/diagnose/snapshot"
 )
 
@@ -42,6 +44,33 @@ func (c *Cluster) lastComplaint(fits func(said snapshot.Complaint) bool) string 
 		return ""
 	}
 	return newest.Text
+}
+
+// lastWordsOf is the gravest and newest line of a container's log, however old. Failing that, it is an error of another container of the pod.
+func (c *Cluster) lastWordsOf(pod *corev1.Pod, container string) string {
+	rank := func(said snapshot.Complaint) int {
+		switch own := said.Container == container || said.Container == ""; {
+		case own && said.Grave:
+			return 4
+		case own && !said.Faint:
+			return 3
+		case own:
+			return 2
+		case said.Grave:
+			return 1
+		}
+		return 0
+	}
+	best, highest := snapshot.Complaint{}, 0
+	for _, said := range c.Complaints {
+		if said.Pod != pod.Name || said.Namespace != pod.Namespace {
+			continue
+		}
+		if r := rank(said); r > highest || r > 0 && r == highest && said.Last.After(best.Last) {
+			best, highest = said, r
+		}
+	}
+	return best.Text
 }
 
 // probing is what a kubelet says of its pods, and not of itself.

@@ -170,7 +170,7 @@ func checkAttachFailing(c *Cluster) (findings []*Finding) {
 			f.advise("The volume is still attached to another machine. It is freed when its pod there has ended; a dead node must first be marked out of service, or deleted. If no node of the cluster has it, detach it in the cloud.")
 		default:
 			f.blames = append(f.blames, c.driverSuspects(about.Name, said)...)
-			if s := c.adviseSymptom(f, ofAttach|ofCloud, said, ""); s != nil {
+			if s := c.adviseSymptom(f, ofAttach|ofCloud, said, c.nodeNamed(about)); s != nil {
 				f.similar = s.name
 			}
 		}
@@ -181,6 +181,14 @@ func checkAttachFailing(c *Cluster) (findings []*Finding) {
 		f.run(c.kubectl(), "get", "volumeattachments")
 	}
 	return findings
+}
+
+// nodeNamed is the name of the node that an object is, or "".
+func (c *Cluster) nodeNamed(o Object) string {
+	if o.Kind != "Node" || c.Member(o.Name) == nil {
+		return ""
+	}
+	return o.Name
 }
 
 func volumeOf(a *storagev1.VolumeAttachment) string {

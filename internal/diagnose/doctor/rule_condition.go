@@ -14,7 +14,6 @@ import (
 	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 
@@ -34,18 +33,6 @@ pinned image sets, bare-metal hosts, credentials and certificate requests and th
 of NMState, SR-IOV, node tuning and Cluster API, and for objects of any kind among the files that you name. doctor passes the message on.`,
 }
 
-var (
-	faultType  = regexp.MustCompile(`Degraded|Fail(ed|ure|ing)|Error|Invalid|Interrupted|Stalled|Pressure|Unavailable|Unhealthy|Problem|Deadlock|Read[Oo]nly|Corrupt|Frequent|Denied|Terminating|OutOfDisk`)
-	virtueType = regexp.MustCompile(`(Ready|Available|Valid|Validated|Healthy|Accepted|Allowed|Exists|Resolved|Linked|Unique|Creation|Created|Migratable|Synchronized)$`)
-)
-
-func fails(kind, status string) bool {
-	if faultType.MatchString(kind) {
-		return status == string(metav1.ConditionTrue)
-	}
-	return virtueType.MatchString(kind) && status == string(metav1.ConditionFalse)
-}
-
 // witness gathers the failing conditions of one object.
 type witness struct {
 	object Object
@@ -57,7 +44,7 @@ type witness struct {
 }
 
 func (w *witness) hear(kind, status, reason, message string, since time.Time) {
-	if fails(kind, status) {
+	if snapshot.Fails(kind, status) {
 		w.note(kind, status, reason, message, since)
 	}
 }
@@ -169,7 +156,7 @@ func (c *Cluster) machineConditions(m *machinev1.Machine) *Finding {
 	}
 	w := &witness{object: machineObject(m), resource: "machine.machine.openshift.io"}
 	for _, condition := range m.Status.Conditions {
-		if condition.Status != corev1.ConditionTrue && condition.Reason != machinev1.MachineHookPresent && condition.Type != conditions.Paused && condition.Type != conditions.TrialPassed && !faultType.MatchString(string(condition.Type)) {
+		if condition.Status != corev1.ConditionTrue && condition.Reason != machinev1.MachineHookPresent && condition.Type != conditions.Paused && condition.Type != conditions.TrialPassed && !snapshot.NamesFault(string(condition.Type)) {
 			w.note(string(condition.Type), string(condition.Status), condition.Reason, condition.Message, condition.LastTransitionTime.Time)
 		} else if condition.Status == corev1.ConditionTrue {
 			w.hear(string(condition.Type), string(condition.Status), condition.Reason, condition.Message, condition.LastTransitionTime.Time)
@@ -331,7 +318,7 @@ func (c *Cluster) otherConditions(o *snapshot.Conditioned) *Finding {
 	case o.Kind == "MachineOSBuild":
 		c.adviseBuild(f, o)
 	case o.Kind == "BareMetalHost":
-		adviseHost(f)
+		c.adviseHost(f)
 	case o.Kind == "CredentialsRequest":
 		f.addEvidence("It is to make Secret %s.", o.Spec.SecretRef.Name)
 		f.advise("The operator asks the cloud with the cluster's root credentials. Lift what stops it there, or make the Secret by hand in mode Manual.")

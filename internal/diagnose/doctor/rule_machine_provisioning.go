@@ -49,7 +49,7 @@ func checkMachineProvisioning(c *Cluster) (findings []*Finding) {
 			if c.newerThan(born, machineWarnAfter) {
 				f.Severity = Warning
 			}
-		case c.newerThan(born, machineWarnAfter) && !c.warnIfUndated(f):
+		case c.hostAtWork(m), c.newerThan(born, machineWarnAfter) && !c.warnIfUndated(f):
 			f.Severity = Info
 		case c.newerThan(born, 30*time.Minute) || phase == "" && metav1.GetControllerOfNoCopy(m) == nil: // Installs without a provider leave such Machines behind.
 			f.Severity = Warning
@@ -70,7 +70,9 @@ func checkMachineProvisioning(c *Cluster) (findings []*Finding) {
 				f.blames = append(f.blames, topic{nodeUnapproved, address.Address})
 			}
 			f.blames = append(f.blames, topic{nodeUnapproved, m.Name}, topic{state: poolUnserved}, topic{state: strangerUnapproved}, topic{podsDown, string(snapshot.ConfigServer)})
-			if address := c.fetchedConfig(m); address != "" {
+			if address := c.fetchedConfig(m); address != "" && c.keepsFetching(f, m, address) {
+				f.similar += "refetched"
+			} else if address != "" {
 				f.similar += "fetched"
 				f.addEvidence("It fetched its config from %s, so it boots and reaches the cluster. It stops after Ignition.", address)
 				f.advise("If it has filed no certificate request, its first OS update or its kubelet fails: it cannot pull from the registry, or its boot image is too old for this release. Read their journals on the host:")
@@ -139,6 +141,34 @@ func (c *Cluster) fetchedConfig(m *machinev1.Machine) (address string) {
 		}
 	}
 	return address
+}
+
+// keepsFetching explains a host that asks for its config again and again. Ignition asks once if it can use the answer.
+func (c *Cluster) keepsFetching(f *Finding, m *machinev1.Machine, address string) bool {
+	var asked []snapshot.LogLine
+	for _, line := range c.Logs {
+		if line.Program == snapshot.ConfigServer && !line.Time.Before(m.CreationTimestamp.Time) && strings.Contains(line.Text, "requested by") && mentions(line.Text, address) {
+			asked = append(asked, line)
+		}
+	}
+	if len(asked) < 3 || asked[len(asked)-1].Time.Sub(asked[0].Time).Abs() < 5*time.Minute {
+		return false
+	}
+	f.addEvidence("It has asked for its config %s, so it reaches the cluster, and does not get past Ignition. The server logs: %s", count(len(asked), "time"), asked[len(asked)-1].Text)
+	f.advise("Its console says why Ignition fails. Most often its boot image is too old for the config that this release serves: then name the present boot image in its providerSpec.")
+	c.adviseTemplate(f, m)
+	return true
+}
+
+// hostAtWork reports whether a Machine's BareMetalHost is at a step that takes its time, and has no error.
+func (c *Cluster) hostAtWork(m *machinev1.Machine) bool {
+	return c.newerThan(m.CreationTimestamp.Time, time.Hour) && slices.ContainsFunc(c.Others, func(host snapshot.Conditioned) bool {
+		if host.Name != hostOf(m) || host.Status.ErrorMessage != "" {
+			return false
+		}
+		state, _ := host.HostState()
+		return slices.Contains(passingHostStates, state)
+	})
 }
 
 func (c *Cluster) explainUnlinked(f *Finding, m *machinev1.Machine, n *Node) {

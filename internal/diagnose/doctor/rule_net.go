@@ -193,7 +193,7 @@ func (c *Cluster) persists(k *clue) bool {
 	}
 	if k.sort == logged {
 		tending := slices.Contains(tendingNamespaces, k.about.Namespace) || k.about.Namespace == snapshot.CloudNamespace || k.ofDriver()
-		return tending && !machineless.MatchString(k.text) && (k.grave || strings.Contains(strings.ToLower(k.text), "error"))
+		return tending && !k.faint && !machineless.MatchString(k.text) && (k.grave || strings.Contains(strings.ToLower(k.text), "error"))
 	}
 	if k.about.Kind != "Pod" {
 		return k.about.Kind != "Namespace"

@@ -90,6 +90,12 @@ func (c *Cluster) adviseFailedDaemon(f *Finding, n *Node, said string, named, ch
 	}
 	inConfig := n.State == protocol.StateUnreconcilable || s != nil && s.inConfig
 	suspects := c.ownersOnly(named)
+	if len(suspects) == 0 && f.Symptom == "contents" {
+		suspects = c.showBadSources(f, n.Pool)
+	}
+	if origin := c.imageOrigin(n.Pool, ""); len(suspects) == 0 && slices.Contains(changed, origin) && (f.Symptom == "os-update" || strings.HasPrefix(f.Symptom, "image-")) {
+		suspects = []string{origin}
+	}
 	if len(suspects) == 0 {
 		suspects = c.followSymptom(f, s, n.Pool)
 	}

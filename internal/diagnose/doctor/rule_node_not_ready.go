@@ -12,6 +12,7 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/nodetend/nodetend/internal/diagnose/snapshot"
 	"github.com/nodetend/nodetend/internal/rollout/membership"
 	"github.com/nodetend/nodetend/internal/rollout/protocol"
 )
@@ -187,7 +188,7 @@ func (c *Cluster) newImage(n *Node) string {
 // showNodeAround adds what else is known of a node that is down: its other conditions, its Machine, and what its kubelet names.
 func (c *Cluster) showNodeAround(f *Finding, n *Node, worst corev1.NodeCondition) {
 	for _, other := range n.Object.Status.Conditions {
-		if other.Type != worst.Type && fails(string(other.Type), string(other.Status)) {
+		if other.Type != worst.Type && snapshot.Fails(string(other.Type), string(other.Status)) {
 			f.addEvidence("%s is %s: %s: %s", other.Type, other.Status, other.Reason, other.Message)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/nodetend/nodetend/internal/diagnose/snapshot"
 	"github.com/nodetend/nodetend/internal/machineconfig/render"
+	"github.com/nodetend/nodetend/internal/rollout/membership"
 )
 
 var operatorUnhealthyRule = Rule{
@@ -21,7 +22,7 @@ var operatorUnhealthyRule = Rule{
 message names, a control-plane node that is down, a Degraded pool, or the ingress operator for those that need a
 route. Operators that share a cause are listed beneath it. The rest stand alone, with their own message.
 
-Degraded is always an error, since operators wait some minutes before they say it. An operator that has been
+Degraded is an error, unless it only tells of the one control-plane node that is rebooting for its update. An operator that has been
 unavailable for under 20 minutes while nodes are being updated is most likely moving, and is only information.
 
 One that has been Progressing for two hours, or whose state is Unknown, is a warning. A complaint about nodes or pools
@@ -66,10 +67,41 @@ func checkOperators(c *Cluster) (findings []*Finding) {
 			f.Severity = Info
 			f.addEvidence("An update is under way, so its pods are most likely just moving.")
 		}
+		if node := c.rebootBehind(degraded); node != "" && !isUnavailable {
+			f.Severity = Info
+			f.addEvidence("Node %s is rebooting for its update, and the operator misses it until it is back.", node)
+		}
 		c.adviseOperator(f, operator, message)
 		findings = append(findings, f)
 	}
 	return findings
+}
+
+// rebootBehind names the node whose planned reboot accounts for every line of a young complaint, if one does.
+func (c *Cluster) rebootBehind(degraded configv1.ClusterOperatorStatusCondition) string {
+	if degraded.Message == "" || !c.newerThan(degraded.LastTransitionTime.Time, rebootWarnAfter) {
+		return ""
+	}
+	var away *Node
+	for _, n := range c.Members {
+		switch {
+		case n.Object == nil || n.Unhealthy == "" || !membership.ControlPlane(n.Object.Labels):
+		case away != nil || !n.updating() || !c.ExpectedDown(n):
+			return ""
+		default:
+			away = n
+		}
+	}
+	if away == nil || degraded.LastTransitionTime.Time.Before(away.ReadyChanged) {
+		return ""
+	}
+	for line := range strings.Lines(degraded.Message) {
+		namesOther := slices.ContainsFunc(wordsOf(line), func(word string) bool { return word != away.Name && c.Member(word) != nil })
+		if namesOther || !mentions(line, away.Name) && !needsEveryMaster.MatchString(line) {
+			return ""
+		}
+	}
+	return away.Name
 }
 
 // operatorAdrift is an operator that admits no fault, and is not well either.

@@ -34,6 +34,9 @@ var (
 	podSuffix         = regexp.MustCompile(`(-[a-z0-9]{6,10})?-[a-z0-9]{5}$`)
 )
 
+// clusterWide are the symptoms that have one cause, whichever pods show them.
+var clusterWide = []string{"image-rejected", "lease-lost", "etcd-slow", "etcd-full"}
+
 // workloadOf is the name by which messages know a pod's DaemonSet or Deployment.
 func workloadOf(pod *corev1.Pod) string {
 	for _, program := range []string{string(snapshot.ConfigDaemon), string(snapshot.ConfigServer), string(snapshot.ConfigController), agentPods} {
@@ -74,7 +77,7 @@ func (c *Cluster) faultOf(pod *corev1.Pod) (fault podFault, is bool) {
 		if ended := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated); ended != nil {
 			words := cmp.Or(snapshot.LastWords(redact(ended.Message)), c.LastErrors[pod.Name].Text)
 			if words == "" {
-				words = cmp.Or(c.lastComplaint(func(said snapshot.Complaint) bool { return said.Pod == pod.Name && said.Namespace == pod.Namespace }), "it left no message")
+				words = cmp.Or(c.lastWordsOf(pod, status.Name), "it left no message")
 			}
 			fault.details = append(fault.details, fmt.Sprintf("Container %s last ended with status %d (%s): %s", status.Name, ended.ExitCode, ended.Reason, words))
 		} else if last := c.LastErrors[pod.Name]; last.Text != "" {
@@ -191,13 +194,15 @@ func (c *Cluster) podFailing(pod *corev1.Pod, fault podFault, tending bool) *Fin
 		c.followLeads(f, said, n.Pool, n.Desired)
 	}
 	c.showNearMisses(f, said, pod.Namespace)
-	if !fault.failed && node != "" {
+	if node != "" && (!fault.failed || networkPod.MatchString(pod.Name)) {
 		by |= ofKubelet
 	}
 	if c.adviseSymptom(f, by, said, node) == nil {
 		adviseNamedObjects(c, f, redact(said), node)
 	}
-	f.similar = workload + f.Symptom + fault.container
+	if f.similar = workload + f.Symptom + fault.container; slices.Contains(clusterWide, f.Symptom) {
+		f.similar = f.Symptom
+	}
 	f.advise("Cure what it reports. It is started again by itself:")
 	if fault.failed && strings.Contains(fault.state, "restart") {
 		f.run(c.kubectl(), "-n", pod.Namespace, "logs", "pod/"+pod.Name, "-c", fault.container, "--previous", "--tail=100")

@@ -28,7 +28,7 @@ func (c *Cluster) unendingPods(n *Node) (names []string) {
 }
 
 func (c *Cluster) adviseUnendingPods(f *Finding, node string) {
-	f.advise("The node is Ready, so its container runtime hangs or a volume does not unmount. The kubelet's journal says which; restart the runtime, or bring the storage back.")
+	f.advise("The node is Ready, so its container runtime hangs, a volume does not unmount, or the network plugin does not let the pod go. The kubelet's journal says which; restart the runtime or the plugin, or bring the storage back.")
 	c.adviseKubeletJournal(f, node)
 }
 

@@ -9,6 +9,7 @@ import (
 	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/nodetend/nodetend/internal/diagnose/snapshot"
 	"github.com/nodetend/nodetend/internal/rollout"
 )
 
@@ -22,7 +23,7 @@ machine-config operator, and blocks upgrades.`,
 // failingConditions leaves out Stalled, which repeats what nodetend's other conditions say.
 func failingConditions(pool *mcfgv1.MachineConfigPool) (failing []mcfgv1.MachineConfigPoolCondition) {
 	for _, condition := range pool.Status.Conditions {
-		if condition.Status == corev1.ConditionTrue && condition.Type != "Stalled" && faultType.MatchString(string(condition.Type)) {
+		if condition.Status == corev1.ConditionTrue && condition.Type != "Stalled" && snapshot.NamesFault(string(condition.Type)) {
 			failing = append(failing, condition)
 		}
 	}

@@ -15,7 +15,7 @@ the MachineConfigs that the pool last completed, or follows the deletion of a CR
 than a wish, so no node gets it, new ones included. No other change reaches the pool meanwhile.
 
 Correct the selector or restore the objects, and the hold ends by itself. If the loss is meant, 'nodetend resume'
-confirms that one config.`,
+confirms that one config. A new key that has no effect, such as a misspelt one, is held in the same way.`,
 }
 
 func checkPoolHeld(c *Cluster) (findings []*Finding) {
@@ -37,7 +37,11 @@ func checkPoolHeld(c *Cluster) (findings []*Finding) {
 		if held.Cause == hold.SelectorChanged {
 			f.run(c.kubectl(), "edit", "machineconfigpool/"+pool.Name)
 		}
-		f.advise("Only if the loss is meant:")
+		if held.Cause == hold.BadKey {
+			f.advise("Only if the nodes are to get the config without what that key says:")
+		} else {
+			f.advise("Only if the loss is meant:")
+		}
 		f.run(c.nodetend("resume", pool.Name, "--confirm", held.Config)...)
 		findings = append(findings, f)
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/nodetend/nodetend/internal/rollout"
 )
@@ -60,6 +61,13 @@ func checkPoolPaused(c *Cluster) (findings []*Finding) {
 			f.addEvidence("spec.paused was set by %s.", by[0].Manager)
 			f.advise("%s may pause it again, or rely on the pause. End it there if you can.", by[0].Manager)
 		}
+		if k := c.pauseTalk(pool.Name); k != nil {
+			f.addEvidence("%s", k)
+			f.advise("The pause seems to be that program's, which waits for something. Cure that first, or it may pause the pool again.")
+			if f.Severity == Warning && c.age(k.first) >= lingersAfter {
+				f.Severity = Error
+			}
+		}
 		f.advise("When its nodes may be drained and rebooted:")
 		if c.ManagedByNodetend {
 			f.run(c.nodetend("resume", pool.Name)...)
@@ -68,6 +76,16 @@ func checkPoolPaused(c *Cluster) (findings []*Finding) {
 		}
 	}
 	return findings
+}
+
+// pauseTalk is a line in which another operator keeps speaking of a pool's pause.
+func (c *Cluster) pauseTalk(pool string) *clue {
+	for _, k := range c.clueIndex()[handle{byWord, pool}] {
+		if k.sort == logged && k.count >= 3 && !slices.Contains(tendingNamespaces, k.about.Namespace) && strings.Contains(strings.ToLower(k.text), "pause") {
+			return k
+		}
+	}
+	return nil
 }
 
 func (c *Cluster) operatorWaitsFor(pool string) bool {

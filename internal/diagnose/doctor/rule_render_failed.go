@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/nodetend/nodetend/internal/diagnose/snapshot"
 	"github.com/nodetend/nodetend/internal/machineconfig/hostconfig"
 	"github.com/nodetend/nodetend/internal/machineconfig/provenance"
 	"github.com/nodetend/nodetend/internal/rollout/hold"
@@ -134,7 +135,7 @@ func (c *Cluster) failingConfigs(f *Finding, pool *mcfgv1.MachineConfigPool, mes
 // addFailedInput goes by the latest condition. OpenShift gives a Failure the status False.
 func (c *Cluster) addFailedInput(findings []*Finding, object Object, condition string, status corev1.ConditionStatus, message string) []*Finding {
 	failed := condition == "Failure" && (status == corev1.ConditionTrue || !c.ManagedByNodetend) ||
-		condition != "Failure" && (fails(condition, string(status)) || condition == "Success" && status == corev1.ConditionFalse)
+		condition != "Failure" && (snapshot.Fails(condition, string(status)) || condition == "Success" && status == corev1.ConditionFalse)
 	if !failed {
 		return findings
 	}

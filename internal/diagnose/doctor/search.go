@@ -9,6 +9,7 @@ import (
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/duration"
 	"k8s.io/utils/ptr"
 
 	"github.com/nodetend/nodetend/internal/diagnose/snapshot"
@@ -41,7 +42,9 @@ const (
 	itsOwn
 
 	worthQuoting = 4
-	maxQuoted    = 3
+	maxQuoted    = 4
+	// maxMentioned is how many more are quoted of each weaker sort, for a finding that has no cure.
+	maxMentioned = 2
 	// maxPerHandle keeps the search linear: only the newest clues are reached.
 	maxPerHandle = 40
 )
@@ -90,6 +93,7 @@ var openRules = map[string][]string{
 	"node-flapping": nil, "pods-unstarting": nil, "pod-failing": nil, "workload-short": nil, "config-ignored": {mcoNamespace}, "pods-unending": nil, "attach-failing": nil, "condition-failing": nil, "operator-unhealthy": nil, "keeps-failing": nil, "overdue": nil,
 	"drain-stuck": {mcoNamespace}, "render-failed": {mcoNamespace}, "pool-degraded": {mcoNamespace}, "pool-stalled": {mcoNamespace}, "pool-unrendered": {mcoNamespace},
 	"machine-failed": nil, "machine-deleting": nil, "machine-provisioning": {mcoNamespace, approverNamespace}, "machines-churning": {mcoNamespace, approverNamespace},
+	"pool-paused": nil, "csr-unsigned": {"openshift-kube-controller-manager"}, "config-missing": {mcoNamespace}, "first-boot-failing": {mcoNamespace},
 	"csr-pending": {approverNamespace}, "node-uninitialized": {snapshot.CloudNamespace}, "cluster-version-failing": {"openshift-cluster-version"},
 }
 
@@ -154,6 +158,9 @@ func (c *Cluster) reachOf(f *Finding) reach {
 	if f.ID == attachFailingRule.ID {
 		r.add(nearby, byDriver, "csi")
 	}
+	if controlPlaneSlow.MatchString(f.text()) || strings.HasPrefix(f.Symptom, "etcd-") {
+		r.add(named, byNamespace, "openshift-etcd", "openshift-etcd-operator")
+	}
 	// The finding's own text may name a volume, a pod or an instance.
 	for _, word := range wordsOf(f.text()) {
 		if len(word) >= 8 && strings.Contains(word, "-") && strings.ContainsAny(word, "0123456789") && word[0] > '9' && !strings.HasPrefix(word, "rendered-") {
@@ -190,58 +197,120 @@ func (c *Cluster) weight(k *clue) (weight int) {
 	if c.symptomOf(ofAnyone|ofAttach, k.text) != nil {
 		weight++
 	}
-	if k.count >= 3 || k.sort == lingering {
+	if k.count >= 3 || k.sort == lingering || k.sort == conditioned {
 		weight++
 	}
 	if k.grave {
 		weight++
 	}
+	if k.sort == warned && probing.MatchString(k.text) {
+		weight--
+	}
 	return weight
+}
+
+func (f *Finding) open() bool {
+	_, open := openRules[f.ID]
+	return open && f.Severity != Info
+}
+
+// around scores the clues of an index that a finding reaches.
+func (c *Cluster) around(f *Finding, index clueIndex) map[*clue]int {
+	scores := map[*clue]int{}
+	if !f.open() || len(index) == 0 {
+		return scores
+	}
+	for h, closeness := range c.reachOf(f) {
+		for _, k := range index[h] {
+			scores[k] = max(scores[k], closeness)
+		}
+	}
+	for k := range index.alike(f) {
+		scores[k] = max(scores[k]+1, nearby)
+	}
+	for k, closeness := range scores {
+		if scores[k] += c.weight(k); closeness < itsOwn && c.peersSayItToo(f, k) {
+			scores[k] -= 2
+		}
+	}
+	return scores
 }
 
 // related scores the clues around a finding that are worth quoting.
 func (c *Cluster) related(f *Finding) map[*clue]int {
-	if _, open := openRules[f.ID]; !open || f.Severity == Info || len(c.clues()) == 0 {
-		return nil
-	}
-	scores := map[*clue]int{}
-	for h, closeness := range c.reachOf(f) {
-		for _, k := range c.clueIndex()[h] {
-			scores[k] = max(scores[k], closeness)
-		}
-	}
-	for k := range scores {
-		scores[k] += c.weight(k)
-	}
+	scores := c.around(f, c.clueIndex())
 	maps.DeleteFunc(scores, func(_ *clue, score int) bool { return score < worthQuoting })
 	return scores
 }
 
-// search quotes, for each root cause that may have a deeper one, the best of the clues around it.
+// ranked lists the clues that have at least some score, the best first.
+func ranked(scores map[*clue]int, least int) []*clue {
+	clues := slices.DeleteFunc(slices.Collect(maps.Keys(scores)), func(k *clue) bool { return scores[k] < least })
+	slices.SortFunc(clues, func(a, b *clue) int {
+		return cmp.Or(cmp.Compare(scores[b], scores[a]), b.last.Compare(a.last), strings.Compare(a.text, b.text), compareObjects(a.about, b.about))
+	})
+	return clues
+}
+
+// search quotes, for each root cause that may have a deeper one, the best of the clues around it. While no cure is known, it looks further.
 func (c *Cluster) search(findings []*Finding) {
+	subjects := map[Object]bool{}
 	for _, f := range findings {
-		if f.cause != nil {
+		subjects[f.Object] = true
+	}
+	for _, f := range findings {
+		if f.cause != nil || !f.open() {
 			continue
 		}
-		scores := c.related(f)
-		c.quote(f, slices.SortedFunc(maps.Keys(scores), func(a, b *clue) int {
-			return cmp.Or(cmp.Compare(scores[b], scores[a]), b.last.Compare(a.last), strings.Compare(a.text, b.text), compareObjects(a.about, b.about))
-		}))
+		scores := c.around(f, c.clueIndex())
+		if c.quote(f, ranked(scores, worthQuoting)); f.cured {
+			continue
+		}
+		c.mention(f, "Related", ranked(scores, worthQuoting-1))
+		c.mention(f, "Earlier", ranked(c.around(f, c.bygones()), worthQuoting-1))
+		if f.Severity == Error {
+			near := map[string]bool{}
+			for k := range scores {
+				near[k.gist()] = near[k.gist()] || c.peersSayItToo(f, k)
+			}
+			c.mention(f, "Elsewhere, and perhaps unrelated", slices.DeleteFunc(slices.Clone(c.loudest()), func(k *clue) bool { return subjects[k.about] || near[k.gist()] }))
+		}
+	}
+}
+
+// mention adds the first clues that are news. They are too far off to draw a cure from.
+func (c *Cluster) mention(f *Finding, heading string, clues []*clue) {
+	said, room := vocabulary{}, maxMentioned
+	said.learn(f.text())
+	for _, k := range clues {
+		if room == 0 {
+			return
+		}
+		if k.sort == lingering || !said.isNews(k.text) || restates(f, k) || c.peersSayItToo(f, k) || probing.MatchString(k.text) {
+			continue
+		}
+		room--
+		said.learn(k.text)
+		if c.bygone(k) {
+			f.addEvidence("%s, %s ago: %s", heading, duration.HumanDuration(c.age(k.last)), k)
+		} else {
+			f.addEvidence("%s: %s", heading, k)
+		}
 	}
 }
 
 // quote adds the first few clues that are news, and the cure of the first that has one, unless the finding knows its own.
-func (c *Cluster) quote(f *Finding, ranked []*clue) {
+func (c *Cluster) quote(f *Finding, clues []*clue) {
 	said, room := vocabulary{}, maxQuoted
 	if said.learn(f.text()); f.cured {
 		room--
 	}
-	for _, k := range ranked {
+	for _, k := range clues {
 		text := k.text
 		if k.sort == lingering {
 			text = k.about.Name + " " + k.label
 		}
-		if room == 0 || !said.isNews(text) {
+		if room == 0 || !said.isNews(text) || restates(f, k) {
 			continue
 		}
 		room--
@@ -264,6 +333,8 @@ func speakerAround(f *Finding, k *clue) speaker {
 	switch {
 	case f.ID == attachFailingRule.ID && k.ofDriver():
 		return ofAttach | ofCloud
+	case k.about.Kind == "PersistentVolumeClaim":
+		return k.speaker()
 	case k.about.Namespace == snapshot.CloudNamespace || k.about.Namespace == machineNamespace:
 		return ofCloud
 	}

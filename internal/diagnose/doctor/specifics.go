@@ -2,9 +2,15 @@ package doctor
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
+	"net/netip"
 	"regexp"
+	"slices"
 	"strings"
+
+	"github.com/nodetend/nodetend/internal/diagnose/snapshot"
+	"github.com/nodetend/nodetend/internal/kube/refcheck"
 )
 
 // These are the parts of symptoms' cures that take their details from the message.
@@ -30,6 +36,59 @@ func adviseLostArgument(_ *Cluster, f *Finding, message, node string) {
 		if name, _, _ := strings.Cut(argument, "="); deletes && m != nil && name == m[1] && node != "" {
 			f.advise("Put it back and reboot the node, so that the update finds it:")
 			f.run(OnHost(node, "rpm-ostree", "kargs", "--append-if-missing="+argument)...)
+		}
+	}
+}
+
+// showBadSources names the files of a pool whose source is no URL, and gives their MachineConfigs.
+func (c *Cluster) showBadSources(f *Finding, pool string) (origins []string) {
+	for _, mc := range c.Inputs(pool) {
+		var config struct {
+			Storage struct {
+				Files []struct {
+					Path     string
+					Contents struct{ Source *string }
+				}
+			}
+		}
+		if c.Form == snapshot.Insights || generated(mc) || json.Unmarshal(mc.Spec.Config.Raw, &config) != nil { // Insights blanks every source.
+			continue
+		}
+		for _, file := range config.Storage.Files {
+			if source := file.Contents.Source; source != nil && !strings.Contains(*source, ":") {
+				f.addEvidence("In MachineConfig %s, the source of %s is empty, or is no URL.", mc.Name, file.Path)
+				origins = append(origins, mc.Name)
+			}
+		}
+	}
+	return slices.Compact(origins)
+}
+
+var directDial = regexp.MustCompile(`https://.*dial tcp (\d[\d.]+):443: `)
+
+// adviseProxy is for a request to a public address that went past the cluster's proxy.
+func adviseProxy(c *Cluster, f *Finding, message, node string) {
+	m := directDial.FindStringSubmatch(message)
+	if m == nil || !c.Proxied || strings.Contains(message, "proxyconnect") {
+		return
+	}
+	if address, err := netip.ParseAddr(m[1]); err != nil || address.IsPrivate() || !address.IsGlobalUnicast() {
+		return
+	}
+	f.advise("The cluster has a proxy, and this request did not use it: it went straight to %s. Unless noProxy has that host, the program lacks the proxy's settings.", m[1])
+	if strings.Contains(message, "rpm-ostree") && node != "" {
+		f.advise("Give rpm-ostreed.service a drop-in with EnvironmentFile=/etc/mco/proxy.env, and restart it:")
+		f.run(OnHost(node, "systemctl", "cat", "rpm-ostreed.service")...)
+	}
+}
+
+// adviseCloudSecret names the Secret that a Machine's controller reads.
+func adviseCloudSecret(c *Cluster, f *Finding, _, _ string) {
+	if m := c.machinesByName[f.Object]; m != nil {
+		for _, ref := range snapshot.SecretsOf(refcheck.Object{Namespace: m.Namespace}, "", m.Spec.ProviderSpec) {
+			if strings.Contains(ref.Field, "credentialsSecret") {
+				f.advise("That is Secret %s/%s. Unless the cloud credential operator's mode is Manual, it is made from the cloud's Secret in kube-system.", ref.Namespace, ref.Name)
+			}
 		}
 	}
 }

@@ -41,6 +41,7 @@ type record struct {
 	Unread         []string  `json:"unread,omitempty"`
 	Damaged        bool      `json:"damaged,omitempty"`
 	PoolsDamaged   bool      `json:"poolsDamaged,omitempty"`
+	Proxied        bool      `json:"proxied,omitempty"`
 	// Whole has kind/namespace for each scope that was read in full.
 	Whole      []string            `json:"whole,omitempty"`
 	Unserved   []string            `json:"unserved,omitempty"`
@@ -133,7 +134,7 @@ func (s *Snapshot) records() (all []record) {
 	}
 	last := record{
 		Time: s.Time, TimeInferred: s.TimeInferred, ControllerSeen: s.ControllerSeen, Notes: s.Notes, Unread: s.Unread,
-		Damaged: s.Damaged, PoolsDamaged: s.PoolsDamaged, Unserved: s.unserved, References: s.References, Problems: s.ValueProblems, DiffPaths: map[string][]string{},
+		Damaged: s.Damaged, PoolsDamaged: s.PoolsDamaged, Proxied: s.Proxied, Unserved: s.unserved, References: s.References, Problems: s.ValueProblems, DiffPaths: map[string][]string{},
 	}
 	for _, problem := range refcheck.Check(context.Background(), s, s.Time, s.References...) {
 		if problem.Key != "" && problem.Reason != refcheck.KeyMissing {
@@ -185,7 +186,7 @@ func (d *dump) takeRecord(text []byte, isJSON bool) (last bool, err error) {
 	d.Logs, d.References, d.ValueProblems = append(d.Logs, r.Logs...), append(d.References, r.References...), append(d.ValueProblems, r.Problems...)
 	d.Notes, d.Unread, d.unserved = append(d.Notes, r.Notes...), append(d.Unread, r.Unread...), append(d.unserved, r.Unserved...)
 	d.Damaged, d.PoolsDamaged = d.Damaged || r.Damaged, d.PoolsDamaged || r.PoolsDamaged
-	d.Complaints = append(d.Complaints, r.Complaints...)
+	d.Complaints, d.Proxied = append(d.Complaints, r.Complaints...), d.Proxied || r.Proxied
 	for _, line := range r.LastErrors {
 		d.LastErrors[line.Pod] = line
 	}

@@ -16,18 +16,27 @@ import (
 type Complaint struct {
 	// Pod is empty for a node's journal, and Node where it is not known. A journal may give a node's name without its domain.
 	Namespace, Pod, Node string
+	// Container is empty where it is not known.
+	Container string `json:",omitempty"`
+	// Kind and Name are in place of Pod for a failing condition of an object that no rule reads. It has no Last.
+	Kind, Name string `json:",omitempty"`
 	// Text is the last of Count lines that differ only in their numbers, without its time and place in the source.
 	Text        string
 	Count       int
 	First, Last time.Time
 	// Grave is set where the program itself calls it an error.
 	Grave bool
+	// Faint is set for a line that only warns or waits, or is only the last.
+	Faint bool `json:",omitempty"`
+	// ifAiling is set for a line that is kept only if its pod fails.
+	ifAiling bool
 }
 
 const (
 	// tailBytes is how much of the end of a log is looked at, and complaintsPerLog how many of its last complaints are kept.
 	tailBytes         = 128 << 10
 	complaintsPerLog  = 24
+	faintPerLog       = 8
 	maxComplaintBytes = 16 << 20
 )
 
@@ -55,9 +64,10 @@ func (t *tail) wholeLines() []byte {
 
 var (
 	troubleMarks = bytes.Split([]byte("rror|ERROR|ailed|ailure|nable to|annot |ould not|ouldn't|denied|refused|timed out|orbidden|nvalid|gnoring |efusing|ejected|oo many|xceed|not permitted|not allowed|not supported|panic|atal|FATAL| E0| E1| F0| F1"), []byte("|"))
+	faintMarks   = bytes.Split([]byte(`aiting|ot found|o such |issing|too long|ot ready|nhealthy|kipping|xpired|imeout|in use|ismatch|nknown |nsupported|onflict|locked|stuck|etrying|nsufficient|xhausted|ot exist| W0| W1|"warn|=warn|WARN| W `), []byte("|"))
 	// lineHeader starts a program's own line, as opposed to one of a file that it prints: klog's, Go's, logfmt, JSON or zap's.
-	lineHeader  = regexp.MustCompile(`^(?:([IWEF])\d{4} [^\]]*\] |\d{4}/\d\d/\d\d [\d:.]+ |time=\S+ |\d{4}-\d\d-\d\dT\S+\t|(?:level=|\{"(?:level|ts|time)"))`)
-	graveLevel  = regexp.MustCompile(`(?i)^ERROR\t|level"?[=:]"?(error|fatal)`)
+	lineHeader  = regexp.MustCompile(`^(?:([IWEF])\d{4} [^\]]*\] |\d{4}/\d\d/\d\d [\d:.]+ |(?:[\d-]{10} [\d:.]+ )?[IWEC] \| |time=\S+ |\d{4}-\d\d-\d\dT\S+\t|(?:level=|\{"(?:level|ts|time|severity|msg)"))`)
+	graveLevel  = regexp.MustCompile(`(?i)^ERROR\t|level"?[=:] ?"?(error|fatal|panic)`)
 	journalLine = regexp.MustCompile(`^([A-Z][a-z]{2} [ \d]\d [\d:.]+) (\S+) \S+: `)
 	// cutOff is chatter that counts in a journal: it is all that a kubelet says when it cannot use the API server.
 	cutOff = regexp.MustCompile(`dial tcp|x509|Unauthorized|system:anonymous`)
@@ -65,11 +75,30 @@ var (
 	harmless = regexp.MustCompile(`(?i)err(or)?"?[=:] ?("?<nil>|null\b|nil\b|"")|\b(no|0|without) (errors?|fail)|TLS handshake error.*(EOF|reset by peer)`)
 )
 
-// complaintIn reads one line of a pod's log, or of a journal, whose times have no year.
-func complaintIn(line []byte, journal bool) (c Complaint, is bool) {
+// sequel matches the lines in which a tool's output follows an error.
+var sequel = regexp.MustCompile(`^(Output|[Ss]tderr): `)
+
+func hasAny(line []byte, marks [][]byte) bool {
+	return slices.ContainsFunc(marks, func(mark []byte) bool { return bytes.Contains(line, mark) })
+}
+
+// unstamped splits a line of a pod's log into the time that the kubelet put before it, if any, and the rest.
+func unstamped(line string) (time.Time, string) {
+	if stamp, rest, _ := strings.Cut(line, " "); strings.HasSuffix(stamp, "Z") || strings.Contains(stamp, "+") {
+		if at, err := time.Parse(time.RFC3339Nano, stamp); err == nil {
+			return at, rest
+		}
+	}
+	return time.Time{}, line
+}
+
+// complaintIn reads one line of a pod's log, or of a journal, whose times have no year. The last line counts whatever it says.
+func complaintIn(line []byte, journal, last bool) (c Complaint, is bool) {
 	line = line[:min(len(line), maxLogLine)]
-	if !slices.ContainsFunc(troubleMarks, func(mark []byte) bool { return bytes.Contains(line, mark) }) && !isError(line) {
-		return c, false
+	if c.Faint = !hasAny(line, troubleMarks) && !isError(line); c.Faint && !hasAny(line, faintMarks) {
+		if c.ifAiling = true; !last {
+			return c, false
+		}
 	}
 	text := strings.TrimRight(string(line), "\r\n")
 	if journal {
@@ -79,16 +108,16 @@ func complaintIn(line []byte, journal bool) (c Complaint, is bool) {
 		}
 		c.Last, _ = time.Parse(time.Stamp, m[1]) // Without one, the time stays zero.
 		c.Node, text = m[2], text[len(m[0]):]
-	} else if stamp, rest, _ := strings.Cut(text, " "); strings.HasSuffix(stamp, "Z") || strings.Contains(stamp, "+") {
-		if at, err := time.Parse(time.RFC3339Nano, stamp); err == nil {
-			c.Last, text = at, rest
-		}
+	} else {
+		c.Last, text = unstamped(text)
 	}
 	start := text[:min(len(text), 120)]
 	c.Grave = errorLine.MatchString(start)
 	header := lineHeader.FindString(start)
-	if header == "" && !c.Grave && !journal {
-		return c, false
+	if header == "" && !c.Grave && !journal { // It may be a script's, or a part of a file.
+		if c.ifAiling = true; text == "" || strings.ContainsAny(text[:1], "+-#{}\"' \t") {
+			return c, false
+		}
 	}
 	if strings.HasSuffix(header, " ") || strings.HasSuffix(header, "\t") {
 		c.Text = text[len(header):]
@@ -117,10 +146,20 @@ func (s *Snapshot) keepComplaints(namespace, pod, node string, end *tail) {
 		at    int
 		noise bool
 	}
+	// The programs that rules know print files, so only lines that are plainly their own are kept.
+	printsFiles, text := programOf(pod) != nil, end.wholeLines()
 	byShape, at := map[string]*seen{}, 0
-	for line := range bytes.Lines(end.wholeLines()) {
-		c, is := complaintIn(line, pod == "")
-		if at++; !is {
+	var (
+		open         *seen
+		openAt, read int
+	)
+	for line := range bytes.Lines(text) {
+		at, read = at+1, read+len(line)
+		if open != nil && at-openAt <= 4 && open.takes(line) {
+			continue
+		}
+		c, is := complaintIn(line, pod == "", pod != "" && read == len(text))
+		if !is || c.ifAiling && printsFiles {
 			continue
 		}
 		shape := c.Node + " " + shapeOf(c.Text)
@@ -130,14 +169,35 @@ func (s *Snapshot) keepComplaints(namespace, pod, node string, end *tail) {
 		} else {
 			byShape[shape] = &seen{c, at, chatter.Match(line) && (pod != "" || !cutOff.Match(line)) || marking.Match(line) || !c.Grave && harmless.MatchString(c.Text)}
 		}
+		if open = nil; c.Grave && pod != "" && !printsFiles {
+			open, openAt = byShape[shape], at
+		}
 	}
 	all := slices.DeleteFunc(slices.Collect(maps.Values(byShape)), func(c *seen) bool { return c.noise })
 	slices.SortFunc(all, func(a, b *seen) int { return cmp.Compare(b.at, a.at) })
-	for _, c := range all[:min(len(all), complaintsPerLog)] {
-		if s.complaintBytes += len(c.Text) + bufferedOverhead; s.complaintBytes < maxComplaintBytes {
+	room := map[bool]int{false: complaintsPerLog, true: faintPerLog}
+	for _, c := range all {
+		if room[c.Faint]--; room[c.Faint] >= 0 {
 			c.Namespace, c.Pod, c.Node = namespace, pod, cmp.Or(c.Node, node)
-			s.Complaints = append(s.Complaints, c.Complaint)
+			s.keepComplaint(c.Complaint)
 		}
+	}
+}
+
+// takes adds a line that goes on with an error: one within a bracket that it left open, or a tool's output.
+func (c *Complaint) takes(line []byte) bool {
+	_, text := unstamped(strings.TrimSpace(string(line[:min(len(line), maxLogLine)])))
+	if lineHeader.MatchString(text) || errorLine.MatchString(text) || strings.Count(c.Text, "(") <= strings.Count(c.Text, ")") && !sequel.MatchString(text) {
+		return false
+	}
+	c.Text += " " + text
+	return true
+}
+
+// keepComplaint leaves the faint ones half of the room.
+func (s *Snapshot) keepComplaint(c Complaint) {
+	if size := s.complaintBytes + len(c.Text) + bufferedOverhead; size < maxComplaintBytes && (!c.Faint || size < maxComplaintBytes/2) {
+		s.Complaints, s.complaintBytes = append(s.Complaints, c), size
 	}
 }
 
@@ -149,7 +209,7 @@ func (s *Snapshot) readTail(namespace, pod, node string, r io.Reader) error {
 	return err
 }
 
-// placeComplaints gives each its pod's node, and a journal's times their year.
+// placeComplaints gives each its pod's node, and a journal's times their year. It drops those that only a failing pod makes worth keeping.
 func (d *dump) placeComplaints() {
 	dated := func(t time.Time) time.Time {
 		if t.Year() != 0 {
@@ -160,6 +220,11 @@ func (d *dump) placeComplaints() {
 		}
 		return t
 	}
+	ailing := map[objectKey]bool{}
+	for i := range d.Pods {
+		ailing[objectKey{d.Pods[i].Namespace, d.Pods[i].Name}] = Ailing(&d.Pods[i]) || Unready(&d.Pods[i])
+	}
+	d.Complaints = slices.DeleteFunc(d.Complaints, func(c Complaint) bool { return c.ifAiling && !ailing[objectKey{c.Namespace, c.Pod}] })
 	for i := range d.Complaints {
 		c := &d.Complaints[i]
 		if pod := d.buffered[podKind][objectKey{c.Namespace, c.Pod}]; pod != nil {

@@ -113,8 +113,10 @@ func (d *dump) visit(e entry, content io.Reader) error {
 	r := d.buffer
 	r.Reset(transform.NewReader(content, unicode.BOMOverride(transform.Nop)))
 	switch e.role {
-	case podLog, previousLog:
-		return d.readLog(e.namespace, e.owner, "", r, e.role == previousLog)
+	case podLog, previousLog, proxyLog:
+		return d.readContainerLog(e, r)
+	case bystanders:
+		d.readBystanders(r)
 	case journal:
 		return d.readTail("", "", "", r)
 	case timestamp:
@@ -135,6 +137,20 @@ func (d *dump) visit(e entry, content io.Reader) error {
 		return d.readObjects(e, r)
 	}
 	return nil
+}
+
+func (d *dump) readContainerLog(e entry, r *bufio.Reader) (err error) {
+	before := len(d.Complaints)
+	if e.role == proxyLog {
+		err = d.readTail(e.namespace, e.owner, "", r)
+	} else {
+		err = d.readLog(e.namespace, e.owner, "", r, e.role == previousLog)
+	}
+	for i := range d.Complaints[before:] {
+		c := &d.Complaints[before+i]
+		c.Container, c.ifAiling = e.container, c.ifAiling || e.role == proxyLog
+	}
+	return err
 }
 
 var typeKey = regexp.MustCompile(`(?m)(^[ -]*|[{,]\s*|^\s*)["']?(apiVersion|kind)["']?\s*:`)

@@ -20,6 +20,10 @@ const (
 	podLog
 	// previousLog is that of a container's last run, which is read only for its last error.
 	previousLog
+	// proxyLog is that of a sidecar, which matters only if its pod fails.
+	proxyLog
+	// bystanders are objects of a kind that no rule reads.
+	bystanders
 	// journal is that of a unit, on one node or several.
 	journal
 	timestamp
@@ -40,6 +44,8 @@ type entry struct {
 	namespace string
 	// owner is the pod of a log, the node of an on-disk file, or the ConfigMap of a key.
 	owner string
+	// container is that of a log, where the path gives it.
+	container string
 	// collection is set for a file that lists every object of its kind in its namespace.
 	collection bool
 }
@@ -126,6 +132,8 @@ func (e *entry) placeInMustGather(parts []string) bool {
 		})
 		if e.kind != nil && (Platform(e.namespace) || !slices.Contains(workloadKinds, e.kind)) || Neighbour(group) {
 			e.role = objects
+		} else if e.kind == nil && standsBy(group) {
+			e.role = bystanders
 		}
 		return true
 	}
@@ -179,19 +187,25 @@ func (e *entry) placeInInsights(parts []string) bool {
 // placeLog finds the pod in the path: the one under a namespace of the platform, or else the first element that is named after a known program.
 func (e *entry) placeLog(parts []string) {
 	file := parts[len(parts)-1]
-	if strings.Contains(file, "insecure") || slices.ContainsFunc(parts[max(0, len(parts)-3):], func(part string) bool { return strings.Contains(part, "-proxy") }) {
+	if strings.Contains(file, "insecure") {
 		return
 	}
+	proxy := slices.ContainsFunc(parts[max(0, len(parts)-3):], func(part string) bool { return strings.Contains(part, "-proxy") })
 	for i := max(0, len(parts)-7); i+3 < len(parts); i++ {
 		if Platform(parts[i]) && (parts[i+1] == "pods" || parts[i+1] == "logs") { // The latter is Insights'.
-			if e.role, e.namespace, e.owner = podLog, parts[i], parts[i+2]; strings.Contains(file, "previous") {
+			if i+4 < len(parts) {
+				e.container = parts[i+3]
+			}
+			if e.role, e.namespace, e.owner = podLog, parts[i], parts[i+2]; proxy {
+				e.role = proxyLog
+			} else if strings.Contains(file, "previous") {
 				e.role = previousLog
 			}
 			return
 		}
 	}
 	for _, part := range parts[max(0, len(parts)-5):] {
-		if programOf(part) != nil {
+		if programOf(part) != nil && !proxy {
 			e.role, e.owner = podLog, strings.TrimSuffix(part, ".log")
 			if strings.Contains(file, "previous") {
 				e.role, e.owner = previousLog, strings.TrimRight(strings.TrimSuffix(e.owner, "previous"), "._-")

@@ -69,6 +69,9 @@ func (d *dump) parseReferences() (count int) {
 		}
 		object.SetGroupVersionKind(known.GroupVersionKind)
 		d.References = append(d.References, refcheck.ConfigRefs(&object)...)
+		if proxy, _, _ := unstructured.NestedString(object.Object, "status", "httpsProxy"); proxy != "" {
+			d.Proxied = true
+		}
 		d.whole[scope{kind: known.Kind}] = true
 		count++
 	}

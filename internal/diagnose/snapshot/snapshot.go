@@ -86,8 +86,10 @@ type Snapshot struct {
 	Logs          []LogLine
 	// LastErrors has the last error in the log of each pod whose log was read, by the pod's name.
 	LastErrors map[string]LogLine
-	// Complaints are from the ends of the logs of the platform's pods, and of nodes' journals.
+	// Complaints are from the ends of the logs of the platform's pods, of nodes' journals, and from the conditions of kinds that no rule reads.
 	Complaints []Complaint
+	// Proxied is set if a dump shows that the cluster has a proxy for HTTPS.
+	Proxied bool
 	// ControllerSeen is when nodetend's controller last renewed its lease. It is zero if that is not known.
 	ControllerSeen time.Time
 	// OnDisk has what a must-gather copied from degraded nodes, by node.
