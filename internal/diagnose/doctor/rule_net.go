@@ -70,6 +70,9 @@ func (a accounted) add(f *Finding) {
 }
 
 func (a accounted) has(k *clue) bool {
+	if m := refusedPod.FindStringSubmatch(k.text); m != nil && a.said[m[2]] {
+		return true
+	}
 	// A controller's log is about the whole cluster, wherever it runs.
 	local := k.sort != logged || k.ofDaemon()
 	return a.objects[k.about] || local && a.names[k.node] || k.about.Kind == "Pod" && local && a.said[k.about.Name] ||

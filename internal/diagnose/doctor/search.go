@@ -75,6 +75,9 @@ func (k *clue) ofDaemon() bool {
 
 func (k *clue) ofDriver() bool { return k.about.Kind == "Pod" && strings.Contains(k.about.Name, "csi") }
 
+// ofProbe is true of a failed probe, whose "connection refused" only says that the program is down.
+func (k *clue) ofProbe() bool { return k.sort == warned && probing.MatchString(k.text) }
+
 func indexClues(clues []*clue) clueIndex {
 	index := clueIndex{}
 	for _, k := range clues {
@@ -157,12 +160,16 @@ func (c *Cluster) reachOf(f *Finding) reach {
 	}
 	if f.ID == attachFailingRule.ID {
 		r.add(nearby, byDriver, "csi")
+		r.add(nearby, byNamespace, snapshot.StorageNamespaces...)
 	}
 	if controlPlaneSlow.MatchString(f.text()) || strings.HasPrefix(f.Symptom, "etcd-") {
 		r.add(named, byNamespace, "openshift-etcd", "openshift-etcd-operator")
 	}
-	// The finding's own text may name a volume, a pod or an instance.
+	// The finding's own text may name a volume, a pod, an instance, or the namespace of a program that knows more.
 	for _, word := range wordsOf(f.text()) {
+		if snapshot.Platform(word) && !slices.Contains(tendingNamespaces, word) {
+			r.add(nearby, byNamespace, word)
+		}
 		if len(word) >= 8 && strings.Contains(word, "-") && strings.ContainsAny(word, "0123456789") && word[0] > '9' && !strings.HasPrefix(word, "rendered-") {
 			r.add(nearby, byWord, word)
 		}
@@ -203,7 +210,7 @@ func (c *Cluster) weight(k *clue) (weight int) {
 	if k.grave {
 		weight++
 	}
-	if k.sort == warned && probing.MatchString(k.text) {
+	if k.ofProbe() {
 		weight--
 	}
 	return weight
@@ -254,9 +261,12 @@ func ranked(scores map[*clue]int, least int) []*clue {
 
 // search quotes, for each root cause that may have a deeper one, the best of the clues around it. While no cure is known, it looks further.
 func (c *Cluster) search(findings []*Finding) {
-	subjects := map[Object]bool{}
+	const mostFollowed = 5
+	subjects, effects := map[Object]bool{}, map[*Finding][]*Finding{}
 	for _, f := range findings {
-		subjects[f.Object] = true
+		if subjects[f.Object] = true; len(effects[f.cause]) < mostFollowed {
+			effects[f.cause] = append(effects[f.cause], f)
+		}
 	}
 	for _, f := range findings {
 		if f.cause != nil || !f.open() {
@@ -267,6 +277,11 @@ func (c *Cluster) search(findings []*Finding) {
 			continue
 		}
 		c.mention(f, "Related", ranked(scores, worthQuoting-1))
+		beneath := map[*clue]int{}
+		for _, effect := range effects[f] {
+			maps.Copy(beneath, c.related(effect))
+		}
+		c.mention(f, "Near what it causes", ranked(beneath, worthQuoting))
 		c.mention(f, "Earlier", ranked(c.around(f, c.bygones()), worthQuoting-1))
 		if f.Severity == Error {
 			near := map[string]bool{}
@@ -316,7 +331,7 @@ func (c *Cluster) quote(f *Finding, clues []*clue) {
 		room--
 		said.learn(k.String())
 		f.Evidence = append(f.Evidence, "Related: "+k.String())
-		if s := c.symptomOf(speakerAround(f, k), k.text); s != nil && !f.cured && c.travels(s) {
+		if s := c.symptomOf(speakerAround(f, k), k.text); s != nil && !f.cured && c.travels(s) && !k.ofProbe() {
 			rest := f.Remedy
 			f.cured, f.Remedy = true, ""
 			f.advise("If what is related is the cause (%s): %s", s.name, s.advice)

@@ -77,10 +77,14 @@ func restates(f *Finding, k *clue) bool {
 
 // gatherLoudest lists the errors that are repeated and go on, and the failing conditions that say much, the weightiest first.
 func (c *Cluster) gatherLoudest() (clues []*clue) {
-	const most = 50
+	const most = 300
+	weighed := 0
 	for _, k := range c.clues() {
 		stands := k.sort == logged && k.count >= 3 && c.newerThan(k.last, joinWarnAfter) && !machineless.MatchString(k.text) || k.sort == conditioned
-		if stands && len(clues) < most && len(c.sayers()[k.gist()]) <= 3 && c.weight(k) >= 2 {
+		if !stands || weighed == most || len(c.sayers()[k.gist()]) > 3 {
+			continue
+		}
+		if weighed++; c.weight(k) >= 2 {
 			clues = append(clues, k)
 		}
 	}

@@ -27,11 +27,15 @@ const (
 // Platform reports whether a namespace has the cluster's own programs, and not its users'.
 func Platform(namespace string) bool {
 	return strings.HasPrefix(namespace, "openshift-") || namespace == "kube-system" || namespace == protocol.Namespace ||
-		slices.Contains(pluginNamespaces, namespace) || strings.HasPrefix(namespace, "csi-") || strings.HasSuffix(namespace, "-csi") || strings.Contains(namespace, "-csi-")
+		slices.Contains(pluginNamespaces, namespace) || slices.Contains(StorageNamespaces, namespace) || strings.HasPrefix(namespace, "csi-") || strings.HasSuffix(namespace, "-csi") || strings.Contains(namespace, "-csi-")
 }
 
-// pluginNamespaces are where network and storage plugins that no distribution ships install themselves.
-var pluginNamespaces = []string{"calico-system", "kube-flannel", "cilium", "longhorn-system", "rook-ceph", "trident", "hpe-storage", "openebs", "portworx"}
+var (
+	// pluginNamespaces are where network plugins, and other programs that tend nodes, install themselves.
+	pluginNamespaces = []string{"calico-system", "tigera-operator", "kube-flannel", "cilium", "nvidia-gpu-operator", "gpu-operator", "karpenter", "capi-system"}
+	// StorageNamespaces are where storage systems do.
+	StorageNamespaces = []string{"openshift-storage", "longhorn-system", "rook-ceph", "trident", "hpe-storage", "openebs", "portworx", "piraeus-datastore"}
+)
 
 // budgetNamespaces have a budget that allows no eviction, while a node is drained. A pod there that is not ready may be why.
 func (s *Snapshot) budgetNamespaces() (names []string) {
