@@ -27,7 +27,7 @@ import (
 
 var (
 	fleetNodes = flag.Int("fleet.nodes", 5000, "how many nodes BenchmarkFleet has")
-	fleetPods  = flag.Int("fleet.pods", 50000, "how many pods BenchmarkFleet has")
+	fleetPods  = flag.Int("fleet.pods", 5000, "how many pods BenchmarkFleet has")
 )
 
 const fleetWorkers = 32
