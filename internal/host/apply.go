@@ -25,6 +25,7 @@ type update struct {
 // Apply takes the host to a config. A *Refusal or a *NeedsGrant has changed nothing, and an *Undone has
 // been taken back. The Result that comes with an *Undone says what taking it back did.
 func (h *Host) Apply(ctx context.Context, wanted *desired.Config, options ApplyOptions) (*Result, error) {
+	options.StateLost = options.StateLost || options.ByHand && h.lostItsFolder()
 	if err := h.Prepare(ctx, wanted, options); err != nil {
 		return nil, err
 	}

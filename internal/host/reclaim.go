@@ -13,11 +13,17 @@ import (
 	"github.com/nodetend/nodetend/internal/rollout/disruption"
 )
 
-func (s *session) hasRecovery() bool {
-	resolver := disk.NewResolver(s.fs)
+func (h *Host) hasRecovery() bool {
+	resolver := disk.NewResolver(h.fs)
 	resolved, _ := resolver.Follow(path.Join(hostpath.UnitDir, resource.RecoveryUnit)) // Nothing is found at the empty path.
 	node, _ := resolver.At(resolved)
 	return node.Type == disk.File
+}
+
+// lostItsFolder reports a host that has the recovery units, which come only after the state folder, and no such folder.
+func (h *Host) lostItsFolder() bool {
+	folder, err := store.Find(h.fs)
+	return err == nil && !folder.Exists && h.hasRecovery()
 }
 
 // wasManaged reports whether a host without a generation has proof that nodetend has changed this very installation.

@@ -36,6 +36,8 @@ func TestACAThatTheHostWouldPassOverIsRefused(t *testing.T) {
 	for _, name := range []string{redHatCA, "/usr/local/share/ca-certificates/own.pem"} {
 		failsWith[*Refusal](t, m.tryApply(files("a", name, ca)), name, "reads only /usr/local/share/ca-certificates/*.crt")
 	}
+	der, _ := pem.Decode([]byte(ca))
+	failsWith[*Refusal](t, m.tryApply(files("a", debianCA, string(der.Bytes))), debianCA, "in PEM")
 	check(t, m.tryApply(files("for both families", redHatCA, ca, debianCA, ca)))
 }
 

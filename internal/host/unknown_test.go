@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/nodetend/nodetend/internal/host/disk"
+	"github.com/nodetend/nodetend/internal/host/resource"
 	"github.com/nodetend/nodetend/internal/host/store"
 	"github.com/nodetend/nodetend/internal/machineconfig/desired"
 	"github.com/nodetend/nodetend/internal/rollout/protocol"
@@ -26,6 +27,17 @@ func TestAFileWhoseOriginalIsLostIsNotDeletedOnAGuess(t *testing.T) {
 
 	m.apply(&desired.Config{Name: "c", Absent: []desired.Path{{Path: chrony}}})
 	equal(t, "the file, once it is listed as absent", m.stat(chrony).Type, disk.Absent)
+}
+
+func TestAnApplyByHandNoticesThatTheStateFolderIsGone(t *testing.T) {
+	const sudoers = "/etc/sudoers.d/bob"
+	m, had := newMachine(t), files("a", sudoers, "bob")
+	m.apply(had)
+	m.write("/etc/systemd/system/"+resource.RecoveryUnit, "[Unit]")
+	m.remove(store.Home)
+	must(m.Apply(ctx, had, ApplyOptions{ByHand: true}))(t)
+	m.apply(files("b"))
+	equal(t, "the grant, once it has left the config", m.stat(sudoers).Type, disk.Absent)
 }
 
 func TestTheImageTellsWhatIgnitionOverwrote(t *testing.T) {

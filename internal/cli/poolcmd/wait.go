@@ -146,6 +146,11 @@ func (w *waiter) run(interrupt context.Context, show func(result applied.Result,
 		return result, errors.New("interrupted; the rollout goes on")
 	}
 	result.Reason, result.Message = reasonTimedOut, "timed out; "+result.Message
+	last, cancel := context.WithTimeout(interrupt, betweenLiveLooks)
+	defer cancel()
+	if notice := w.notice(last, nil); notice != "" {
+		result.Message += "; " + notice
+	}
 	return result, nil
 }
 

@@ -8,14 +8,14 @@ import (
 
 var controllerDownRule = Rule{
 	ID: "controller-down", Title: "nodetend's controller is not running", check: checkControllerDown,
-	Page: `The controller has not renewed its lease for five minutes. Nothing is rendered, no rollout or drain goes on, and
+	Page: `The controller has not renewed its lease for a minute. Nothing is rendered, no rollout or drain goes on, and
 the pools' status is as the controller left it. The nodes are safe: each agent keeps its config, and repairs drift.
 
 Only a live cluster shows this. It goes by this machine's clock.`,
 }
 
 func checkControllerDown(c *Cluster) []*Finding {
-	if !c.ManagedByNodetend || c.age(c.ControllerSeen) < 5*time.Minute {
+	if !c.ManagedByNodetend || c.age(c.ControllerSeen) < time.Minute {
 		return nil
 	}
 	f := &Finding{

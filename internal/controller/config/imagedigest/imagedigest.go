@@ -5,10 +5,12 @@ package imagedigest
 import (
 	"context"
 	"strings"
+	"time"
 
 	"github.com/opencontainers/go-digest"
 	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -22,6 +24,9 @@ import (
 
 // +kubebuilder:rbac:groups="",resources=nodes,verbs=get;list;watch
 // +kubebuilder:rbac:groups=machineconfiguration.openshift.io,resources=machineconfigs,verbs=get;list;watch;update
+
+// cacheLag is how soon to look again for a config that a node has seen before this controller has.
+const cacheLag = 2 * time.Second
 
 type reconciler struct{ client client.Client }
 
@@ -42,7 +47,9 @@ func (r reconciler) Reconcile(ctx context.Context, request reconcile.Request) (r
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
 	marks := protocol.ReadNode(node.Annotations)
-	if err := r.client.Get(ctx, client.ObjectKey{Name: marks.Desired}, &config); err != nil {
+	if err := r.client.Get(ctx, client.ObjectKey{Name: marks.Desired}, &config); apierrors.IsNotFound(err) && marks.Desired != "" {
+		return reconcile.Result{RequeueAfter: cacheLag}, nil
+	} else if err != nil {
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
 	answer := marks.Report.Image

@@ -25,11 +25,12 @@ type Kind struct{ resource.Defaults }
 // family is how some distributions build their bundle.
 type family struct {
 	program, anchors, suffix, bundle string
+	readsDER                         bool
 }
 
 var families = []family{
-	{"/usr/bin/update-ca-trust", hostpath.RedHatAnchors, "", "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem"},
-	{"/usr/sbin/update-ca-certificates", hostpath.DebianAnchors, ".crt", "/etc/ssl/certs/ca-certificates.crt"},
+	{"/usr/bin/update-ca-trust", hostpath.RedHatAnchors, "", "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", true},
+	{"/usr/sbin/update-ca-certificates", hostpath.DebianAnchors, ".crt", "/etc/ssl/certs/ca-certificates.crt", false},
 }
 
 func (f family) reads(name string) bool {
@@ -69,7 +70,8 @@ func checkAnchors(p *resource.Plan, view filetree.View, trusted []string, why st
 			continue
 		}
 		text, _ := view.Read(item.Path)
-		if slices.ContainsFunc(certificates(text), func(der string) bool { return !slices.Contains(trusted, der) && signsServers(der) }) {
+		// A file may also be one certificate with no PEM around it.
+		if slices.ContainsFunc(append(certificates(text), string(text)), func(der string) bool { return !slices.Contains(trusted, der) && signsServers(der) }) {
 			p.Ineffective(item.Path, why)
 		}
 	}
@@ -81,7 +83,11 @@ func signsServers(der string) bool {
 }
 
 func (f family) cure() string {
-	return "this host's " + path.Base(f.program) + " reads only " + f.anchors + "/*" + f.suffix
+	cure := "this host's " + path.Base(f.program) + " reads only " + f.anchors + "/*" + f.suffix
+	if !f.readsDER {
+		cure += " in PEM"
+	}
+	return cure
 }
 
 // Plan refuses an authority that the host's program would pass over, and has the runtime restarted for one that comes or goes.
@@ -104,7 +110,9 @@ func (k Kind) Plan(ctx context.Context, p *resource.Plan) {
 	for _, item := range p.Layout.Manifest.Items {
 		if f.reads(item.Path) {
 			text, _ := p.Layout.Read(item.Path)
-			trusted = append(trusted, certificates(text)...)
+			if trusted = append(trusted, certificates(text)...); f.readsDER {
+				trusted = append(trusted, string(text))
+			}
 		}
 	}
 	checkAnchors(p, p.Layout, trusted, "its CA would not be trusted, since "+f.cure()+"; put it there")
