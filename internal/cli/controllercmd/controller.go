@@ -27,8 +27,8 @@ import (
 // +kubebuilder:rbac:groups=coordination.k8s.io,resources=leases,namespace=nodetend-system,verbs=get;create;update
 // +kubebuilder:rbac:groups="";events.k8s.io,resources=events,verbs=create;patch
 
-// garbagePercent is half of Go's default, under which a large fleet's garbage would take as much room as its cache.
-const garbagePercent = 50
+// garbagePercent replaces Go's default of 100, under which a large fleet's garbage would take as much room as its cache.
+const garbagePercent = 30
 
 // job is a family of controllers. It adds its own flags, and returns what starts it.
 type job func(*pflag.FlagSet) func(ctrl.Manager) error
