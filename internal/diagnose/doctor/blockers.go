@@ -20,6 +20,14 @@ import (
 // refusedPod matches kubectl's drain library, which OpenShift's controllers use, in its several wordings.
 var refusedPod = regexp.MustCompile(`error when (evicting|waiting for) pods?[/ ]\\*"([^"\\]+)\\*"(?: (?:-n|in namespace) \\*"([^"\\]+))?`)
 
+var (
+	// refusedAsUsual is an eviction that a budget or the clock stopped. Any other answer is quoted, as is one that is refusedOtherwise too.
+	refusedAsUsual   = regexp.MustCompile(`disruption budget|global timeout|rate limiter|context deadline|timed out waiting`)
+	refusedOtherwise = regexp.MustCompile(`webhook|forbidden|Internal error`)
+)
+
+const notEvicted = "the last attempt could not evict it"
+
 // blockers names the pods that hold a node's drain up: from the pods themselves where they were collected,
 // and otherwise from the drain's error messages.
 func (c *Cluster) blockers(node string, messages []string) []drain.Blocker {
@@ -55,8 +63,11 @@ func (c *Cluster) blockers(node string, messages []string) []drain.Blocker {
 		answers := refusedPod.Split(text, -1)[1:]
 		for i, m := range refusedPod.FindAllStringSubmatch(text, -1) {
 			b := c.blockerFromMessage(m[1] == "evicting", m[3], m[2])
-			if refusedOtherwise.MatchString(answers[i]) {
-				b.Budgets, b.Why = nil, "the last attempt could not evict it"+strings.TrimPrefix(answers[i], `"`)
+			answer := strings.TrimRight(strings.TrimLeft(answers[i], `\"`), ", ]")
+			if refusedOtherwise.MatchString(answer) || b.Cause == drain.CauseRefused && strings.HasPrefix(answer, ": ") && !refusedAsUsual.MatchString(answer) {
+				b.Budgets, b.Why = nil, notEvicted+answer
+			} else if len(b.Budgets) == 0 && strings.Contains(answer, "disruption budget") {
+				b.Why += ", as that would violate its PodDisruptionBudget"
 			}
 			if !c.hasLeft(node, b.Pod) {
 				add(b)
@@ -118,7 +129,7 @@ func (c *Cluster) stuckTerminating(pod *corev1.Pod) (drain.Blocker, bool) {
 func (c *Cluster) blockerFromMessage(refused bool, namespace, name string) drain.Blocker {
 	b := drain.Blocker{Pod: strings.TrimPrefix(namespace+"/"+name, "/"), Cause: drain.CauseKubelet, Why: "the last attempt evicted it, and it did not stop"}
 	if refused {
-		b.Cause, b.Why = drain.CauseRefused, "the last attempt could not evict it"
+		b.Cause, b.Why = drain.CauseRefused, notEvicted
 		if b.Budgets = c.exhaustedBudgets(namespace); len(b.Budgets) > 0 && namespace != "" {
 			b.Why += "; in its namespace, PodDisruptionBudget " + joinFew(b.Budgets) + " allows no eviction"
 		} else {
@@ -166,6 +177,7 @@ func (c *Cluster) explainBlockers(f *Finding, node string, blockers []drain.Bloc
 			f.addEvidence("pod %s is VirtualMachineInstance %s/%s, which has not migrated%s", b.Pod, vm.Namespace, vm.Name, c.whyImmovable(vm))
 			if !cured[vm.String()] && len(cured) < mostCures {
 				cured[vm.String()] = true
+				c.showPeers(f, node, b)
 				c.adviseVirtualMachine(f, vm)
 			}
 			continue
@@ -179,7 +191,7 @@ func (c *Cluster) explainBlockers(f *Finding, node string, blockers []drain.Bloc
 			}
 			continue
 		}
-		if c.budgetKeeper(node, b) != "" || c.primaryRole(b) != "" || c.wantsEveryPod(b) {
+		if c.budgetKeeper(node, b) != "" || c.primaryRole(b) != "" || c.replicasLacking(b) != 1 {
 			b.Why = strings.TrimSuffix(b.Why, "; add a replica or relax it")
 		}
 		if n := c.Member(node); n != nil && n.Object != nil && n.Unhealthy == "" {
@@ -243,6 +255,7 @@ func (c *Cluster) adviseBlocker(f *Finding, node string, b drain.Blocker) {
 			return
 		default:
 			f.advise("All its pods are healthy. The operator may hold this one on purpose, until it has moved the pod or its data. Its log, and that of any drain helper it has, says what it waits for. Restart one that hangs, or use its maintenance mode or drain policy.")
+			f.advise("If it waits for nothing, scale the workload up, or loosen the budget, in the operator's own settings.")
 		}
 		on("describe", "poddisruptionbudget", b.Budgets[0])
 		if whole && !snapshot.Platform(budget.Namespace) {
@@ -260,10 +273,13 @@ func (c *Cluster) adviseBlocker(f *Finding, node string, b drain.Blocker) {
 	}
 	switch b.Cause {
 	case drain.CauseImpossibleBudget:
-		if c.wantsEveryPod(b) {
+		switch lacking := c.replicasLacking(b); lacking {
+		case 0:
 			f.advise("The budget wants every pod, however many there are. If its owner agrees, relax it:")
-		} else {
+		case 1:
 			f.advise("Add a replica to the workload, or, if its owner accepts a short outage, relax the budget:")
+		default:
+			f.advise("The budget has room only with %d more replicas, which an autoscaler must have in its minReplicas. Or, if its owner accepts a short outage, relax the budget:", lacking)
 		}
 		on("patch", "poddisruptionbudget", b.Budgets[0], "--type=merge", "-p", `{"spec":{"minAvailable":null,"maxUnavailable":1}}`)
 	case drain.CauseSeveralBudgets:

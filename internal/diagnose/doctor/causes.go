@@ -68,6 +68,9 @@ const (
 	sharedFault
 	// unreadable goes by kind/name.
 	unreadable
+	// nodeRefused is any node on which the machine config controller keeps failing.
+	nodeRefused
+	etcdSlow
 )
 
 // link gives each finding its cause. A cause is at least as severe as its consequences.
@@ -136,6 +139,9 @@ func (c *Cluster) impliedSuspects(f *Finding) (topics []topic) {
 	}
 	if f.Symptom == "credentials" && f.ID != conditionRule.ID {
 		topics = append(topics, topic{sharedFault, f.Symptom})
+	}
+	if followsEtcd(f) || f.Object.Kind == "ClusterOperator" && !f.cured && slices.Contains(needEtcd, f.Object.Name) {
+		topics = append(topics, topic{state: etcdSlow})
 	}
 	if !strings.HasPrefix(f.Symptom, "etcd-") && controlPlaneSlow.MatchString(text) {
 		topics = append(topics, topic{sharedFault, "etcd-full"}, topic{sharedFault, "etcd-slow"})

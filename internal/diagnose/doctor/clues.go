@@ -43,7 +43,7 @@ const (
 
 // String is bounded, and safe to show.
 func (k *clue) String() string {
-	const limit = 500
+	const limit = 800
 	text, times := Plain(k.text), ""
 	if len(text) > limit {
 		text = strings.ToValidUTF8(text[:limit/2]+" ... "+text[len(text)-limit/2:], "")
@@ -72,7 +72,7 @@ func (c *Cluster) gatherClues() []*clue {
 // gatherBygones indexes the errors of the last half day that have not come again. A program may say only once why it gives up.
 func (c *Cluster) gatherBygones() clueIndex {
 	return indexClues(newestFirst(slices.DeleteFunc(slices.Concat(c.warnings(), c.complaints()), func(k *clue) bool {
-		return !c.bygone(k) || !k.grave || c.age(k.last) > 12*time.Hour
+		return !c.bygone(k) || k.faint || c.age(k.last) > 12*time.Hour
 	})))
 }
 
@@ -99,16 +99,10 @@ func (c *Cluster) warnings() (clues []*clue) {
 	known := map[key]*clue{}
 	for i := range c.Events {
 		e := &c.Events[i]
-		about := Object{e.InvolvedObject.Kind, e.InvolvedObject.Namespace, e.InvolvedObject.Name}
 		if e.Type != corev1.EventTypeWarning || notYet.MatchString(e.Message) || c.saidBetter(e) {
 			continue
 		}
-		if about.Kind == "Node" || about.Kind == "MachineConfigPool" { // Some programs give them a namespace.
-			about.Namespace = ""
-		}
-		if about.Name == "" { // Insights keeps only the namespace.
-			about = Object{Kind: "Namespace", Name: e.Namespace}
-		}
+		about := eventObject(e)
 		times, first, seen := occurrences(e)
 		k := known[key{about, e.Reason}]
 		if k == nil {
@@ -132,19 +126,36 @@ func (c *Cluster) warnings() (clues []*clue) {
 	return clues
 }
 
+func eventObject(e *corev1.Event) Object {
+	about := Object{e.InvolvedObject.Kind, e.InvolvedObject.Namespace, e.InvolvedObject.Name}
+	if about.Kind == "Node" || about.Kind == "MachineConfigPool" { // Some programs give them a namespace.
+		about.Namespace = ""
+	}
+	if about.Name == "" { // Insights keeps only the namespace.
+		about = Object{Kind: "Namespace", Name: e.Namespace}
+	}
+	return about
+}
+
 // occurrences reads an event's count and span from the fields of either version of the API.
 func occurrences(e *corev1.Event) (times int, first, last time.Time) {
 	last = snapshot.EventTime(e)
 	return int(max(1, e.Count, ptr.Deref(e.Series, corev1.EventSeries{}).Count)), cmp.Or(e.FirstTimestamp.Time, e.EventTime.Time, last), last
 }
 
-func (c *Cluster) complaints() (clues []*clue) {
+// complaints leaves the routine lines out.
+func (c *Cluster) complaints() []*clue { return c.logged(false) }
+
+func (c *Cluster) logged(routine bool) (clues []*clue) {
 	hosts := map[string]string{}
 	for _, n := range c.Members {
 		short, _, _ := strings.Cut(n.Name, ".")
 		hosts[short] = n.Name
 	}
 	for _, said := range c.Complaints {
+		if said.Routine != routine {
+			continue
+		}
 		k := &clue{sort: logged, about: Object{"Pod", said.Namespace, said.Pod}, node: said.Node, text: said.Text, count: said.Count, first: said.First, last: said.Last, grave: said.Grave, faint: said.Faint}
 		if said.Kind != "" {
 			k.sort, k.about, k.last = conditioned, Object{said.Kind, said.Namespace, said.Name}, c.Time

@@ -52,6 +52,8 @@ type Cluster struct {
 	machinesByName     map[Object]*machinev1.Machine
 	clues              func() []*clue
 	clueIndex, bygones func() clueIndex
+	refrains           func() clueIndex
+	strangers          func() []*clue
 	sayers             func() map[string][]string
 	loudest            func() []*clue
 	// limits and steps are the input and the outcome of the controller's decision, where nodetend runs the nodes.
@@ -116,7 +118,7 @@ func Survey(s *snapshot.Snapshot) *Cluster {
 func (c *Cluster) index() {
 	c.podsByName, c.machinesByName, c.clues = map[Object]*corev1.Pod{}, map[Object]*machinev1.Machine{}, sync.OnceValue(c.gatherClues)
 	c.sayers, c.loudest = sync.OnceValue(c.gatherSayers), sync.OnceValue(c.gatherLoudest)
-	c.bygones = sync.OnceValue(c.gatherBygones)
+	c.bygones, c.refrains, c.strangers = sync.OnceValue(c.gatherBygones), sync.OnceValue(c.gatherRefrains), sync.OnceValue(c.gatherStrangers)
 	c.clueIndex = sync.OnceValue(func() clueIndex { return indexClues(c.clues()) })
 	for _, n := range c.Members {
 		c.byPool[n.Pool] = append(c.byPool[n.Pool], n)

@@ -88,7 +88,7 @@ func Rules() []Rule {
 		instanceNameRule, attachFailingRule, podsUnendingRule, podsUnstartingRule, twoPoolsRule, masterOmitsRule, workerMissingRule, noPoolRule, ownLabelRule,
 		nodeUnconfiguredRule, nodeCordonedRule, nodeBlockedRule, policyUnusedRule, policyWindowRule,
 		clusterPausedRule, poolPausedRule, poolPinnedRule, poolUnpromotedRule, poolUnrenderedRule, configIgnoredRule, poolDegradedRule, poolStalledRule, patchFailingRule, secondPatcherRule, conditionRule,
-		operatorUnhealthyRule, updateFailingRule, notUpgradeableRule, unselectedRule, overdueRule, keepsFailingRule, nodeUpdatingRule, poolWaitingRule,
+		operatorUnhealthyRule, nodeRefusedRule, etcdSlowRule, updateFailingRule, notUpgradeableRule, unselectedRule, overdueRule, keepsFailingRule, nodeUpdatingRule, poolWaitingRule,
 	}
 }
 

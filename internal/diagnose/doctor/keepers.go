@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"maps"
 	"regexp"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/nodetend/nodetend/internal/diagnose/snapshot"
 	"github.com/nodetend/nodetend/internal/drain"
@@ -106,21 +108,31 @@ func (c *Cluster) guardsLeaver(node string, blocker drain.Blocker) bool {
 // holdsData matches the namespaces and pods of storage systems.
 var holdsData = regexp.MustCompile(`storage|ceph|longhorn|openebs|portworx|noobaa`)
 
-// soleReplica reports whether the one budget that holds a pod covers no other, and the pod is a Deployment's that holds no data.
+// soleReplica reports whether the one budget that holds a pod covers no other, and the pod is a Deployment's that keeps no data on its node.
 func (c *Cluster) soleReplica(node string, blocker drain.Blocker) bool {
 	b, pod := c.budgetOf(blocker), c.podOn(node, blocker.Pod)
 	return b != nil && pod != nil && !holdsData.MatchString(blocker.Pod) && b.Status.ExpectedPods == 1 && b.Spec.MinAvailable != nil && len(pod.OwnerReferences) > 0 && pod.OwnerReferences[0].Kind == "ReplicaSet" &&
-		!slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil || v.HostPath != nil })
+		!slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.HostPath != nil })
 }
 
-// wantsEveryPod reports whether the one budget that holds a pod would have no room with any number of replicas.
-func (c *Cluster) wantsEveryPod(blocker drain.Blocker) bool {
+// replicasLacking is how many more pods give the one budget that holds a pod some room. It is 0 if no number does, and 1 if that is not known.
+func (c *Cluster) replicasLacking(blocker drain.Blocker) int {
+	const hopeless = 200
 	b := c.budgetOf(blocker)
-	if b == nil {
-		return false
+	if b == nil || b.Spec.MinAvailable == nil && b.Spec.MaxUnavailable == nil {
+		return 1
 	}
-	least, most := b.Spec.MinAvailable, b.Spec.MaxUnavailable
-	return least != nil && least.String() == "100%" || most != nil && strings.TrimSuffix(most.String(), "%") == "0"
+	for more := 1; more < hopeless; more++ {
+		pods := int(b.Status.ExpectedPods) + more
+		room, err := intstr.GetScaledValueFromIntOrPercent(cmp.Or(b.Spec.MinAvailable, b.Spec.MaxUnavailable), pods, true)
+		if b.Spec.MinAvailable != nil {
+			room = pods - room
+		}
+		if err != nil || room > 0 {
+			return more
+		}
+	}
+	return 0
 }
 
 // unready reports whether a pod on a node is known not to be Ready. The pod is namespace/name.
@@ -163,30 +175,47 @@ func (c *Cluster) budgetOf(blocker drain.Blocker) *policyv1.PodDisruptionBudget 
 	return nil
 }
 
-// showPeers names the pods elsewhere that have used a budget up, and blames what keeps them down.
+// showPeers names the pods elsewhere that have used a budget up, or that are to take the pod's place, and blames what keeps them down.
 func (c *Cluster) showPeers(f *Finding, node string, blocker drain.Blocker) {
-	budget := c.budgetOf(blocker)
-	if budget == nil {
-		return
+	covered := labels.Nothing()
+	if budget := c.budgetOf(blocker); budget != nil {
+		if selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector); err == nil {
+			covered = selector
+		}
 	}
-	selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
+	namespace, _, _ := strings.Cut(blocker.Pod, "/")
+	owner := c.ownerOf(node, blocker.Pod)
 	for i := range c.Pods {
 		pod := &c.Pods[i]
-		if err != nil || pod.Namespace != budget.Namespace || pod.Spec.NodeName == node || !snapshot.OutOfService(pod) || !selector.Matches(labels.Set(pod.Labels)) {
+		if pod.Namespace != namespace || pod.Spec.NodeName == node || !snapshot.OutOfService(pod) {
 			continue
+		}
+		tie := "Its budget also covers"
+		if !covered.Matches(labels.Set(pod.Labels)) {
+			if tie = "Its owner also has"; owner == "" || len(pod.OwnerReferences) == 0 || pod.OwnerReferences[0].Name != owner {
+				continue
+			}
 		}
 		f.blames = append(f.blames, topic{podsDown, pod.Name}, topic{volumeAwaited, pod.Namespace + "/" + pod.Name})
 		if pod.Spec.NodeName != "" {
-			f.addEvidence("Its budget also covers pod %s on %s, which is not Ready.", pod.Name, pod.Spec.NodeName)
+			f.addEvidence("%s pod %s on %s, which is not Ready.", tie, pod.Name, pod.Spec.NodeName)
 			f.blames = append(f.blames, topic{nodeDown, pod.Spec.NodeName}, topic{sandboxesFail, pod.Spec.NodeName})
 		}
 		for _, condition := range pod.Status.Conditions {
 			if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
-				f.addEvidence("Its budget also covers pod %s, which has no node: %s", pod.Name, condition.Message)
+				f.addEvidence("%s pod %s, which has no node: %s", tie, pod.Name, condition.Message)
 				f.advise("Pod %s must run first.", pod.Name)
 				adviseScheduling(c, f, condition.Message, "")
 				return
 			}
 		}
 	}
+}
+
+// ownerOf names the owner of a pod, which is namespace/name. Of one that was not collected, only a virtual machine is known.
+func (c *Cluster) ownerOf(node, pod string) string {
+	if p := c.podOn(node, pod); p != nil && len(p.OwnerReferences) > 0 {
+		return p.OwnerReferences[0].Name
+	}
+	return c.virtualMachineOf(node, pod).Name
 }

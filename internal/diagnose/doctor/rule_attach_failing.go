@@ -177,10 +177,31 @@ func checkAttachFailing(c *Cluster) (findings []*Finding) {
 		if f.Remedy == "" {
 			f.advise("Cure what the driver reports.")
 		}
+		if !f.cured {
+			c.adviseVolumeOrNode(f, about.Name)
+		}
 		f.advise("The driver tries again by itself, and its log has more:")
 		f.run(c.kubectl(), "get", "volumeattachments")
 	}
 	return findings
+}
+
+// adviseVolumeOrNode says where to look for an error of no known family, by what else the driver has done on the node.
+func (c *Cluster) adviseVolumeOrNode(f *Finding, node string) {
+	at := slices.IndexFunc(c.Attachments, func(a storagev1.VolumeAttachment) bool {
+		return a.Spec.NodeName == node && (a.Status.AttachError != nil || a.Status.DetachError != nil) && a.Spec.Source.PersistentVolumeName != nil
+	})
+	if at < 0 {
+		return
+	}
+	failing := &c.Attachments[at]
+	if slices.ContainsFunc(c.Attachments, func(a storagev1.VolumeAttachment) bool {
+		return a.Spec.NodeName == node && a.Spec.Attacher == failing.Spec.Attacher && a.Status.Attached && a.Status.DetachError == nil && a.DeletionTimestamp == nil
+	}) {
+		f.addEvidence("Other volumes of %s are attached to that node.", failing.Spec.Attacher)
+	}
+	f.advise("Look at the volume in the storage system, by the handle of its PersistentVolume, and at the node's machine there. Keep the PersistentVolume meanwhile:")
+	f.run(c.kubectl(), "describe", "persistentvolume/"+volumeOf(failing))
 }
 
 // nodeNamed is the name of the node that an object is, or "".

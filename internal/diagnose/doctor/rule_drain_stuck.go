@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -29,9 +28,6 @@ so there it falls back on the pods that the controller's log names. To complete 
 It is an error once the drain has failed, has run for an hour, or can never succeed, and a warning once it has been
 blocked for ten minutes. A budget is its owner's promise: prefer making room in it to deleting the pod.`,
 }
-
-// refusedOtherwise matches an eviction that failed with more to tell than that a budget or the clock stopped it.
-var refusedOtherwise = regexp.MustCompile(`webhook|forbidden|Internal error`)
 
 const drainWarnAfter = 10 * time.Minute
 

@@ -70,12 +70,14 @@ func checkMachineProvisioning(c *Cluster) (findings []*Finding) {
 				f.blames = append(f.blames, topic{nodeUnapproved, address.Address})
 			}
 			f.blames = append(f.blames, topic{nodeUnapproved, m.Name}, topic{state: poolUnserved}, topic{state: strangerUnapproved}, topic{podsDown, string(snapshot.ConfigServer)})
-			if address := c.fetchedConfig(m); address != "" && c.keepsFetching(f, m, address) {
+			if address := c.fetchedConfig(m); f.Severity != Info && c.explainByJournal(f, m) {
+				f.similar += "journal"
+			} else if address != "" && c.keepsFetching(f, m, address) {
 				f.similar += "refetched"
 			} else if address != "" {
 				f.similar += "fetched"
 				f.addEvidence("It fetched its config from %s, so it boots and reaches the cluster. It stops after Ignition.", address)
-				f.advise("If it has filed no certificate request, its first OS update or its kubelet fails: it cannot pull from the registry, or its boot image is too old for this release. Read their journals on the host:")
+				f.advise("If it has filed no certificate request, its first OS update or its kubelet fails. Their journals say why: it may be a pull from the registry, an extension, a unit, or a boot image that is too old for this release:")
 				f.run("ssh", "core@"+address, "sudo", "journalctl", "-u", "machine-config-daemon-pull", "-u", "machine-config-daemon-firstboot", "-u", "ostree-finalize-staged", "-u", "kubelet")
 			} else {
 				f.advise("The instance exists. Read its console in the cloud for Ignition's errors: it must get an address, resolve and reach the config server, and trust the CA in its user data. Then look for its certificate request:")
@@ -95,7 +97,8 @@ func checkMachineProvisioning(c *Cluster) (findings []*Finding) {
 				c.showSpec(f, m, complaint)
 				c.adviseTemplate(f, m)
 			}
-			f.advise("The instance has not been created. After a cure in the cloud, the controller goes on by itself:")
+			c.showFreeHosts(f, m)
+			f.advise("The instance has not been created. Once the cause is cured, the controller goes on by itself:")
 			c.adviseMachineLog(f, m)
 		}
 		findings = append(findings, f)

@@ -19,7 +19,16 @@ to which no disk attaches.`,
 
 func checkNodeUninitialized(c *Cluster) (findings []*Finding) {
 	for _, n := range c.Members {
-		if n.Object == nil || !snapshot.Uninitialized(n.Object) || c.newerThan(n.Object.CreationTimestamp.Time, joinWarnAfter) || c.machineDeleting(n) {
+		if n.Object == nil || !snapshot.Uninitialized(n.Object) || c.machineDeleting(n) {
+			continue
+		}
+		since := n.Object.CreationTimestamp.Time
+		for _, k := range c.clueIndex()[handle{byWord, n.Name}] { // The controller deletes a Node that it cannot find, and the kubelet makes it again.
+			if k.about.Namespace == snapshot.CloudNamespace && c.persists(k) && k.first.Before(since) {
+				since = k.first
+			}
+		}
+		if c.newerThan(since, joinWarnAfter) {
 			continue
 		}
 		f := &Finding{
@@ -27,7 +36,7 @@ func checkNodeUninitialized(c *Cluster) (findings []*Finding) {
 			explains: []topic{{nodeUninitialized, n.Name}},
 			blames:   []topic{{podsDown, snapshot.CloudNamespace}, {podsDown, snapshot.CloudNamespace + "-operator"}},
 		}
-		if c.newerThan(n.Object.CreationTimestamp.Time, 3*joinWarnAfter) {
+		if c.newerThan(since, 3*joinWarnAfter) {
 			f.Severity = Warning
 		}
 		f.addEvidence("It still has the taint %s.", snapshot.UninitializedTaint)
@@ -35,6 +44,9 @@ func checkNodeUninitialized(c *Cluster) (findings []*Finding) {
 		if said := cmp.Or(c.loggedAbout(snapshot.CloudController, n.Name), last); said != "" {
 			f.addEvidence("The cloud controller manager logs: %s", said)
 			c.adviseSymptom(f, ofCloud, said, "")
+		}
+		if !f.cured {
+			c.showOddName(f, n)
 		}
 		f.similar = "uninitialized" + f.Symptom
 		f.advise("See that the cloud controller manager runs, and finds exactly one instance by the node's name or provider ID. It then lifts the taint:")

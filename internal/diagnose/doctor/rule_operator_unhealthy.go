@@ -238,6 +238,9 @@ func (c *Cluster) poolSuspects(message string, words []string) (topics []topic) 
 			topics = append(topics, topic{poolBehind, name})
 		}
 	}
+	if strings.Contains(strings.ToLower(message), "pool") {
+		topics = append(topics, topic{state: nodeRefused})
+	}
 	return topics
 }
 

@@ -57,6 +57,8 @@ func workloadOf(pod *corev1.Pod) string {
 type podFault struct {
 	container, state string
 	details          []string
+	// earlier is the first error in its termination message.
+	earlier string
 	// failed is false for a pod that only waits.
 	failed bool
 }
@@ -75,11 +77,16 @@ func (c *Cluster) faultOf(pod *corev1.Pod) (fault podFault, is bool) {
 			fault.state += " after " + count(int(status.RestartCount), "restart")
 		}
 		if ended := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated); ended != nil {
-			words := cmp.Or(snapshot.LastWords(redact(ended.Message)), c.LastErrors[pod.Name].Text)
+			words := snapshot.LastWords(redact(ended.Message))
+			if words == "" && workloadOf(pod) == string(snapshot.MachineController) { // Its last error may be that of another of its containers.
+				words = c.lastWordsOf(pod, status.Name)
+			}
+			words = cmp.Or(words, c.LastErrors[pod.Name].Text)
 			if words == "" {
 				words = cmp.Or(c.lastWordsOf(pod, status.Name), "it left no message")
 			}
 			fault.details = append(fault.details, fmt.Sprintf("Container %s last ended with status %d (%s): %s", status.Name, ended.ExitCode, ended.Reason, words))
+			fault.earlier = snapshot.FirstError(redact(ended.Message))
 		} else if last := c.LastErrors[pod.Name]; last.Text != "" {
 			fault.details = append(fault.details, "The last error in its log: "+last.Text)
 		}
@@ -160,7 +167,10 @@ func (c *Cluster) podFailing(pod *corev1.Pod, fault podFault, tending bool) *Fin
 		Summary:  fmt.Sprintf("Pod %s on %s does not run: %s", pod.Name, cmp.Or(node, "no node"), fault.state),
 		explains: []topic{{podsDown, workload}, {podsDown, pod.Namespace}, {podsDown, pod.Name}},
 	}
-	said := strings.Join(fault.details, "\n")
+	said, known := strings.Join(fault.details, "\n"), vocabulary{}
+	if known.learn(said); known.isNews(fault.earlier) {
+		f.addEvidence("Before that: %s", fault.earlier)
+	}
 	if tending && fault.failed && !c.newerThan(pod.CreationTimestamp.Time, 5*time.Minute) || servesNodes(pod.Namespace, workload) && c.age(failingSince(pod)) >= lingersAfter {
 		f.Severity = Error
 	}

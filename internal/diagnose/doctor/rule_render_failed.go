@@ -15,6 +15,7 @@ import (
 	"github.com/nodetend/nodetend/internal/machineconfig/hostconfig"
 	"github.com/nodetend/nodetend/internal/machineconfig/provenance"
 	"github.com/nodetend/nodetend/internal/rollout/hold"
+	"github.com/nodetend/nodetend/internal/rollout/membership"
 )
 
 var renderFailedRule = Rule{
@@ -132,6 +133,8 @@ func (c *Cluster) failingConfigs(f *Finding, pool *mcfgv1.MachineConfigPool, mes
 	return names
 }
 
+var lackedTemplates = regexp.MustCompile(`/templates/([a-z0-9.-]+): no such file`)
+
 // addFailedInput goes by the latest condition. OpenShift gives a Failure the status False.
 func (c *Cluster) addFailedInput(findings []*Finding, object Object, condition string, status corev1.ConditionStatus, message string) []*Finding {
 	failed := condition == "Failure" && (status == corev1.ConditionTrue || !c.ManagedByNodetend) ||
@@ -155,6 +158,12 @@ func (c *Cluster) addFailedInput(findings []*Finding, object Object, condition s
 	}
 	if strings.Contains(message, "max number of supported") {
 		f.advise("A pool takes ten of that kind. Merge its settings into one that exists, and delete the newest first.")
+	}
+	logged := c.lastComplaint(func(said snapshot.Complaint) bool {
+		return said.Namespace == mcoNamespace && mentions(said.Text, object.Name)
+	})
+	if m := lackedTemplates.FindStringSubmatch(message + "\n" + logged); m != nil && m[1] != membership.Master && m[1] != membership.Worker {
+		f.advise("The controller has no templates for pool %s, and fails before it reads these settings. That is a limit of its release: select pool worker instead, or upgrade.", m[1])
 	}
 	f.advise("Correct it, or delete it:")
 	f.run(c.kubectl(), "edit", object.String())

@@ -6,6 +6,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
+	"time"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
@@ -96,7 +98,7 @@ var openRules = map[string][]string{
 	"node-flapping": nil, "pods-unstarting": nil, "pod-failing": nil, "workload-short": nil, "config-ignored": {mcoNamespace}, "pods-unending": nil, "attach-failing": nil, "condition-failing": nil, "operator-unhealthy": nil, "keeps-failing": nil, "overdue": nil,
 	"drain-stuck": {mcoNamespace}, "render-failed": {mcoNamespace}, "pool-degraded": {mcoNamespace}, "pool-stalled": {mcoNamespace}, "pool-unrendered": {mcoNamespace},
 	"machine-failed": nil, "machine-deleting": nil, "machine-provisioning": {mcoNamespace, approverNamespace}, "machines-churning": {mcoNamespace, approverNamespace},
-	"pool-paused": nil, "csr-unsigned": {"openshift-kube-controller-manager"}, "config-missing": {mcoNamespace}, "first-boot-failing": {mcoNamespace},
+	"node-refused": {mcoNamespace}, "etcd-slow": nil, "pool-paused": nil, "csr-unsigned": {"openshift-kube-controller-manager"}, "config-missing": {mcoNamespace}, "first-boot-failing": {mcoNamespace},
 	"csr-pending": {approverNamespace}, "node-uninitialized": {snapshot.CloudNamespace}, "cluster-version-failing": {"openshift-cluster-version"},
 }
 
@@ -166,8 +168,9 @@ func (c *Cluster) reachOf(f *Finding) reach {
 		r.add(named, byNamespace, "openshift-etcd", "openshift-etcd-operator")
 	}
 	// The finding's own text may name a volume, a pod, an instance, or the namespace of a program that knows more.
-	for _, word := range wordsOf(f.text()) {
-		if snapshot.Platform(word) && !slices.Contains(tendingNamespaces, word) {
+	text := f.text()
+	for _, word := range wordsOf(text) {
+		if (snapshot.Platform(word) || f.ID == drainStuckRule.ID && strings.Contains(text, " "+word+"/")) && !slices.Contains(tendingNamespaces, word) {
 			r.add(nearby, byNamespace, word)
 		}
 		if len(word) >= 8 && strings.Contains(word, "-") && strings.ContainsAny(word, "0123456789") && word[0] > '9' && !strings.HasPrefix(word, "rendered-") {
@@ -236,7 +239,7 @@ func (c *Cluster) around(f *Finding, index clueIndex) map[*clue]int {
 		scores[k] = max(scores[k]+1, nearby)
 	}
 	for k, closeness := range scores {
-		if scores[k] += c.weight(k); closeness < itsOwn && c.peersSayItToo(f, k) {
+		if scores[k] += c.weight(k); (closeness < itsOwn || k.count < 3) && c.peersSayItToo(f, k) {
 			scores[k] -= 2
 		}
 	}
@@ -259,6 +262,9 @@ func ranked(scores map[*clue]int, least int) []*clue {
 	return clues
 }
 
+// shallow are the symptoms that have a cure, and are often the effect of another fault all the same.
+var shallow = []string{"unreachable", "dns", "forbidden", "server-failing", "webhook", "webhook-denies", "out-of-memory", "interrupted", "controller-silent", "controller-config", "runtime-slow", "delete-refused"}
+
 // search quotes, for each root cause that may have a deeper one, the best of the clues around it. While no cure is known, it looks further.
 func (c *Cluster) search(findings []*Finding) {
 	const mostFollowed = 5
@@ -268,14 +274,16 @@ func (c *Cluster) search(findings []*Finding) {
 			effects[f.cause] = append(effects[f.cause], f)
 		}
 	}
+	usual := sync.OnceValue(func() map[string][]string { return c.usualTraits(subjects) })
 	for _, f := range findings {
 		if f.cause != nil || !f.open() {
 			continue
 		}
 		scores := c.around(f, c.clueIndex())
-		if c.quote(f, ranked(scores, worthQuoting)); f.cured {
+		if c.quote(f, ranked(scores, worthQuoting)); f.cured && !slices.Contains(shallow, f.Symptom) {
 			continue
 		}
+		c.quote(f, c.refrainsOf(f))
 		c.mention(f, "Related", ranked(scores, worthQuoting-1))
 		beneath := map[*clue]int{}
 		for _, effect := range effects[f] {
@@ -283,7 +291,9 @@ func (c *Cluster) search(findings []*Finding) {
 		}
 		c.mention(f, "Near what it causes", ranked(beneath, worthQuoting))
 		c.mention(f, "Earlier", ranked(c.around(f, c.bygones()), worthQuoting-1))
+		c.showOddities(f, usual)
 		if f.Severity == Error {
+			c.mention(f, "From a host that is no Node", ranked(c.strangerScores(func(k *clue) bool { return c.age(k.last) < 12*time.Hour }), 2))
 			near := map[string]bool{}
 			for k := range scores {
 				near[k.gist()] = near[k.gist()] || c.peersSayItToo(f, k)

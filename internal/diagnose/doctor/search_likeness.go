@@ -60,19 +60,23 @@ func (c *Cluster) gatherSayers() map[string][]string {
 // peersSayItToo reports whether nodes that are well log the same line, so that it does not explain a fault of another.
 func (c *Cluster) peersSayItToo(f *Finding, k *clue) bool {
 	nodes := f.Nodes()
-	return k.sort == logged && slices.Contains(nodes, k.node) && slices.ContainsFunc(c.sayers()[k.gist()], func(node string) bool { return !slices.Contains(nodes, node) })
+	return k.sort == logged && (slices.Contains(nodes, k.node) || k.about.Kind == "Node" && k.count < 3) &&
+		slices.ContainsFunc(c.sayers()[k.gist()], func(node string) bool { return node != k.node && !slices.Contains(nodes, node) })
 }
 
 var (
 	// onlyTheState is how programs say that a thing has failed, and not why.
-	onlyTheState = regexp.MustCompile(`^Back-off restarting failed container|machine has gone "Failed" phase`)
+	onlyTheState = regexp.MustCompile(`^Back-off restarting failed container|machine has gone "Failed" phase|has no node yet`)
 	drainRetry   = regexp.MustCompile(`error when (evicting|waiting for) pod.*(global timeout reached|violate the pod's disruption budget)`)
 )
 
 // restates reports whether a clue tells only what a finding has found, in other words.
 func restates(f *Finding, k *clue) bool {
 	m := refusedPod.FindStringSubmatch(k.text)
-	return onlyTheState.MatchString(k.text) || m != nil && drainRetry.MatchString(k.text) && mentions(f.text(), m[2])
+	if m == nil || !mentions(f.text(), m[2]) {
+		return onlyTheState.MatchString(k.text)
+	}
+	return drainRetry.MatchString(k.text) || strings.Contains(f.text(), notEvicted+": ")
 }
 
 // gatherLoudest lists the errors that are repeated and go on, and the failing conditions that say much, the weightiest first.

@@ -22,6 +22,21 @@ var (
 	namedObject = regexp.MustCompile(`\b((?i:secret|configmap|serviceaccount|kubeletconfig|containerruntimeconfig|machineosconfig|imagedigestmirrorset|imagecontentsourcepolicy))s?:? \\*"?(?:[a-z0-9-]+/)?([a-z0-9]+-[a-z0-9.-]*[a-z0-9])\b`)
 )
 
+// statedCure matches a sentence in which a program says what to change, as opposed to where to look or to try again.
+var statedCure = regexp.MustCompile(`(?i)\b(?:please|you (?:must|need to|should)) (?:use|set|specify|remove|delete|(?:en|dis)able|add|choose|change|up(?:date|grade)|provide|select|drain|free|increase|reduce|detach|create|register|accept|install|configure)\b(?:[^."\\\n]|\.[^\s"\\]){3,200}`)
+
+var unknownField = regexp.MustCompile(`unknown field \\*"([\w.-]+)`)
+
+func adviseUnknownField(c *Cluster, f *Finding, message, node string) {
+	if m := unknownField.FindStringSubmatch(message); m != nil && strings.Contains(message, "pull secret") {
+		f.advise("Remove %s from the cluster's pull secret, which needs only auths:", m[1])
+		f.run("oc", "-n", "openshift-config", "extract", "secret/pull-secret")
+	} else if m != nil {
+		f.advise("That is %s.", m[1])
+	}
+	adviseNamedObjects(c, f, message, node)
+}
+
 func adviseLayered(_ *Cluster, f *Finding, message, node string) {
 	if m := collidingPackage.FindStringSubmatch(message); m != nil && node != "" {
 		f.advise("If that lists %s as layered, and no extension asks for it:", m[1]+m[2])
@@ -139,6 +154,8 @@ func adviseScheduling(_ *Cluster, f *Finding, message, _ string) {
 	}
 	switch {
 	case f.Remedy != before:
+	case strings.Contains(message, "were unschedulable") && strings.Contains(message, "selector"):
+		f.advise("A node that it needs is cordoned, and the others lack the labels that it selects. Label another, widen its selector or affinity, or uncordon that node.")
 	case strings.Contains(message, "were unschedulable"):
 		f.advise("A node that it needs is cordoned. Uncordon that, or add one like it.")
 	case strings.Contains(message, "selector"):

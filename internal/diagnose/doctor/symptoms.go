@@ -76,12 +76,16 @@ func (c *Cluster) symptomOf(by speaker, message string) *symptom {
 
 // adviseSymptom adds the cure of a message's symptom, if it has one. The node may be empty.
 func (c *Cluster) adviseSymptom(f *Finding, by speaker, message, node string) *symptom {
-	s := c.symptomOf(by, message)
+	s, otherwise := c.symptomOf(by, message), ""
+	if stated := statedCure.FindString(redact(message)); stated != "" && !strings.Contains(f.Remedy, stated) {
+		f.advise("The message itself gives a cure: %s.", stated)
+		otherwise = "In general: "
+	}
 	if s == nil || c.ManagedByNodetend && s.of != ofAnyone && s.of&(ofMachine|ofCloud|ofAttach|ofDeletion|ofKubelet) == 0 { // nodetend's own messages carry their cures.
 		return nil
 	}
 	f.Symptom, f.cured = s.name, f.cured || !s.vague
-	f.advise("%s", s.advice)
+	f.advise("%s%s", otherwise, s.advice)
 	c.adviseSteps(f, s, message, node)
 	return s
 }
@@ -132,8 +136,11 @@ var ownSymptoms = []symptom{
 		advice: "The Machine API's own webhook finds the object invalid. Correct the field that it names, and leave the webhook in place."},
 	{name: "container-storage", of: ofAnyone, pattern: `layer not known|creating read-write layer.*no such file|containers/storage/overlay/l\b.*(no such file|invalid argument)`,
 		advice: "The node's container storage is damaged, as it may be after a loss of power. Drain the node, stop its kubelet and runtime, clear that storage (crio wipe -f), and reboot it. Its images are pulled again."},
+	{name: "webhook-broken", of: ofAnyone, pattern: `admission webhook .* denied.*(no kind .* is registered|decod(e|ing)\b|unmarshal|panic|nil pointer|internal error|deadline exceeded|dial tcp|x509)`,
+		advice:   "An admission webhook refuses the request with an error of its own, and not by a rule. Upgrade or mend the program behind it, or remove its configuration if you can do without it.",
+		commands: []string{"oc get validatingwebhookconfigurations,mutatingwebhookconfigurations"}},
 	{name: "webhook-denies", of: ofAnyone, pattern: `admission webhook .* denied`,
-		advice:   "An admission webhook refuses the request, and means to. Meet the condition that it names, or have its owner make an exception; do not remove it.",
+		advice:   "An admission webhook refuses the request. If it names a condition, meet that or have its owner make an exception; do not remove it. If it only reports an error, mend or upgrade the program behind it.",
 		commands: []string{"oc get validatingwebhookconfigurations"}},
 	{name: "namespace-ending", of: ofAnyone, pattern: `namespace \S+ because it is being terminated`,
 		advice: "The namespace is being deleted, and takes nothing new, not even an eviction. Its conditions say what it waits for: cure that, or delete its pods by hand."},
@@ -142,6 +149,10 @@ var ownSymptoms = []symptom{
 		commands: []string{"oc get apiservices"}},
 	{name: "cloud-untrusted", of: ofMachine | ofCloud, pattern: `signed by unknown authority`,
 		advice: "The cloud's endpoint, or a proxy before it, has a certificate from a CA that the cluster does not trust. Add that CA to the cloud provider's config (ca-bundle.pem), or to the proxy's trustedCA."},
+	{name: "unknown-field", of: ofPrograms, pattern: `unknown field|field \S+ not found in type`, more: adviseUnknownField,
+		advice: "What the program reads has a field that this release does not know. Remove or correct that field, or take a release that accepts it."},
+	{name: "unknown-flag", of: ofOperator, pattern: `flag provided but not defined|unknown (shorthand )?flag|unrecognized (option|arguments)`,
+		advice: "The program is started with a flag that it does not have, so its image and its arguments are of different versions. Take the flag out where its workload is made, or use the image of the same release."},
 	{name: "cpu-unfit", of: ofAnyone, pattern: `CPU does not support x86-64|exec format error|illegal instruction`,
 		advice: "The program was not built for this CPU. Give a virtual machine a newer CPU model (x86-64-v2 at least), or use an image for the node's architecture."},
 	{name: "webhook", of: ofAnyone, pattern: `failed calling webhook`,
@@ -155,8 +166,10 @@ var groundSymptoms = []symptom{
 		advice: "A disk is full. Make room on it: unused images and old logs are the usual bulk.", onHost: []string{"df -h /sysroot /var /boot /run"}},
 	{name: "read-only", of: ofNode, pattern: `read-only file ?system`, inConfig: true,
 		advice: "The path is on a read-only file system. Only /etc and /var, with /usr/local and /opt, can be written: move it there. If it is there already, the disk has failed."},
-	{name: "immutable", of: ofNode, pattern: `\b(open|rename|remove|unlink|chmod|l?chown|mkdir|symlink)(at|ing)? .*(operation not permitted|permission denied|resource busy)`,
+	{name: "immutable", of: ofNode, pattern: `\b(open|rename|remove|unlink|chmod|l?chown|mkdir|symlink)(at|ing)? .*(operation not permitted|resource busy)`,
 		advice: "The node does not let the path be replaced. Look for an immutable flag on it or on its folder (lsattr, chattr -i), or a mount over it."},
+	{name: "path-denied", of: ofPrograms, pattern: `\b(open|l?stat|read|rename|remove|unlink|chmod|l?chown|mkdir|symlink|exec)(at|ing)? .*/.*permission denied`,
+		advice: "The program may not use that path. Compare the mode, the owner and the SELinux label of the file and its folders with a healthy node's (ls -ldZ), and put them back (chmod, restorecon). Even a tool that root starts may run as another user."},
 	{name: "disk-failing", of: ofAnyone, pattern: `input/output error|structure needs cleaning|corrupted (file|metadata) object`,
 		advice: "The disk or its file system is damaged. Read the kernel's log, and replace the node if the errors are the hardware's.", onHost: []string{"journalctl -k -p err --lines=50"}},
 	{name: "certificate-untrusted", of: ofAnyone, pattern: `signed by unknown authority|unable to get local issuer`,
@@ -178,6 +191,8 @@ var groundSymptoms = []symptom{
 	{name: "image-rejected", of: ofAnyone, pattern: `rejected by policy|image rejected|signature was required|registry \S+ is blocked|policy.json specifies`,
 		advice: "The node's own image policy forbids the image. Allow its registry in the cluster's registrySources, or sign the image.", parts: `^/etc/containers/policy.json`,
 		commands: []string{"oc get image.config.openshift.io/cluster -o yaml"}},
+	{name: "image-garbled", of: ofPrograms, pattern: `digest did not match|does not match expected digest|(reading|writing|storing|copying) blob.*unexpected EOF`,
+		advice: "A layer of the image arrives cut short or changed. Look at what lies between: a proxy that scans or limits downloads, or a mirror with a bad copy, which must be mirrored again."},
 	{name: "registry-plain", of: ofAnyone, pattern: `HTTP response to HTTPS client`,
 		advice: "The server speaks plain HTTP. Give it a certificate, or, for a registry, list it in the cluster's insecureRegistries."},
 	{name: "server-failing", of: ofAnyone, pattern: `unexpected HTTP status:? 5\d\d|invalid status code from registry 5|\b50[234] (Bad Gateway|Service Unavailable|Gateway Time)`,
@@ -190,6 +205,8 @@ var groundSymptoms = []symptom{
 		advice: "The name does not resolve. Correct the DNS record, or the resolver that the node uses.", onHost: []string{"cat /etc/resolv.conf"}},
 	{name: "port-taken", of: ofAnyone, pattern: `address already in use`,
 		advice: "Another program on the node holds its port. Find it, and stop it or move it to another port.", onHost: []string{"ss -tlnp"}},
+	{name: "service-down", of: ofOperator, vague: true, pattern: `dial tcp (172\.30\.(0\.([2-9]|\d\d)|[1-9])|127\.0\.0\.1|\[::1\])\S*: connect: connection refused|no endpoints available for service`,
+		advice: "Nothing listens behind that address of the cluster's own. See why the pods that should serve it do not run, or are not ready."},
 	{name: "unreachable", of: ofAnyone, pattern: `i/o timeout|connection refused|connection reset|no route to host|network is unreachable|proxyconnect|TLS handshake timeout|connection timed out`,
 		advice: "The address in the message cannot be reached. See that it is up, and that the firewall and the cluster's proxy settings (noProxy too) let the request through.", more: adviseProxy},
 	{name: "connections-full", of: ofAnyone, pattern: `nf_conntrack: table full|neighbou?r table overflow`,
@@ -198,6 +215,10 @@ var groundSymptoms = []symptom{
 		advice: "It ran out of memory. Give the node or the container more, or find what uses it up."},
 	{name: "files-exhausted", of: ofAnyone, pattern: `too many open files`,
 		advice: "The node is out of file descriptors or inotify instances. Find the process that holds them, or raise fs.inotify.max_user_instances."},
+	{name: "module-absent", of: ofOperator | ofKubelet, pattern: `module \S+ not found in directory|can't initialize ip6?tables table|could not insert (module|')`,
+		advice: "The node's kernel lacks a module that the program needs, or has not loaded it. Load it at boot, build it for this kernel, or take a version of the program that does without it.", onHost: []string{"uname -r", "lsmod"}},
+	{name: "field-immutable", of: ofOperator, pattern: `field is immutable`,
+		advice: "An object that is there differs in a field that cannot be changed. Keep a copy of the object that the message names, and, if it holds no data, delete it: its operator makes it again."},
 	{name: "namespace-quota", of: ofAnyone, pattern: `is forbidden: (exceeded|failed) quota`,
 		advice: "A ResourceQuota refuses it. Raise that quota, or take the namespace out of it.", commands: []string{"oc get resourcequotas,clusterresourcequotas -A"}},
 	{name: "forbidden", of: ofAnyone, pattern: `is forbidden: |security context constraint`,

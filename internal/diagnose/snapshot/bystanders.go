@@ -2,10 +2,11 @@ package snapshot
 
 import (
 	"bufio"
-	"bytes"
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/nodetend/nodetend/internal/machineconfig/documents"
 )
@@ -36,21 +37,42 @@ func standsBy(group string) bool {
 	return strings.Contains(group, ".") && !slices.Contains(bulkyGroups, group)
 }
 
-// readBystanders keeps the failing conditions of kinds that no rule reads. They only add to a finding, so a damaged file of them is no loss.
+// statusMarks are in any object that may tell of a fault.
+var statusMarks = [][]byte{[]byte("conditions"), []byte("Fail"), []byte("Error"), []byte("Degraded")}
+
+// readBystanders keeps the faults of kinds that no rule reads: failing conditions, and a phase or a state that names one.
+// They only add to a finding, so a damaged file of them is no loss.
 func (d *dump) readBystanders(r *bufio.Reader) {
 	_ = documents.Split(r, documents.Options{MaxSize: maxObjectSize, Dump: true}, func(doc documents.Document) {
-		var object Conditioned
-		if !bytes.Contains(doc.Text, []byte("conditions")) {
+		var object struct {
+			Kind     string
+			Metadata struct{ Namespace, Name string }
+			Status   struct {
+				Conditions                                                             []Condition
+				Phase, State, Message, Reason, ErrorMessage, FailureMessage, LastError string
+			}
+		}
+		if !hasAny(doc.Text, statusMarks) {
 			return
 		}
 		_ = unmarshal(doc.Text, doc.JSON, &object) // A status of another shape has nothing to tell.
-		for _, c := range object.Status.Conditions {
-			if Fails(c.Type, c.Status) && c.Message != "" && object.Kind != "" && object.Name != "" {
+		keep := func(state, message string, since time.Time) {
+			if message != "" && object.Kind != "" && object.Metadata.Name != "" {
 				d.keepComplaint(Complaint{
-					Namespace: object.Namespace, Kind: object.Kind, Name: object.Name, Count: 1, First: c.Since(), Grave: true,
-					Text: c.Type + "=" + c.Status + ": " + c.Message[:min(len(c.Message), maxLogLine)],
+					Namespace: object.Metadata.Namespace, Kind: object.Kind, Name: object.Metadata.Name, Count: 1, First: since, Grave: true,
+					Text: state + ": " + message[:min(len(message), maxLogLine)],
 				})
 			}
+		}
+		status := &object.Status
+		for _, c := range status.Conditions {
+			if Fails(c.Type, c.Status) || c.Status == "False" && !NamesFault(c.Type) && NamesFault(c.Reason) {
+				keep(c.Type+"="+c.Status, c.Message, c.Since())
+			}
+		}
+		said := cmp.Or(status.FailureMessage, status.ErrorMessage, status.LastError)
+		if state := cmp.Or(status.Phase, status.State); NamesFault(state) || said != "" {
+			keep(cmp.Or(state, "an error"), cmp.Or(said, status.Message, status.Reason), time.Time{})
 		}
 	})
 }

@@ -28,6 +28,8 @@ type Complaint struct {
 	Grave bool
 	// Faint is set for a line that only warns or waits, or is only the last.
 	Faint bool `json:",omitempty"`
+	// Routine is set for a faint line with no word of trouble, which is kept because it is repeated.
+	Routine bool `json:",omitempty"`
 	// ifAiling is set for a line that is kept only if its pod fails.
 	ifAiling bool
 }
@@ -36,7 +38,7 @@ const (
 	// tailBytes is how much of the end of a log is looked at, and complaintsPerLog how many of its last complaints are kept.
 	tailBytes         = 128 << 10
 	complaintsPerLog  = 24
-	faintPerLog       = 8
+	faintPerLog       = 12
 	maxComplaintBytes = 16 << 20
 )
 
@@ -63,17 +65,26 @@ func (t *tail) wholeLines() []byte {
 }
 
 var (
-	troubleMarks = bytes.Split([]byte("rror|ERROR|ailed|ailure|nable to|annot |ould not|ouldn't|denied|refused|timed out|orbidden|nvalid|gnoring |efusing|ejected|oo many|xceed|not permitted|not allowed|not supported|panic|atal|FATAL| E0| E1| F0| F1"), []byte("|"))
-	faintMarks   = bytes.Split([]byte(`aiting|ot found|o such |issing|too long|ot ready|nhealthy|kipping|xpired|imeout|in use|ismatch|nknown |nsupported|onflict|locked|stuck|etrying|nsufficient|xhausted|ot exist| W0| W1|"warn|=warn|WARN| W `), []byte("|"))
+	troubleMarks = bytes.Split([]byte("rror|ERROR|ailed|ailure|nable to|annot |ould not|ouldn't|denied|refused|timed out|orbidden|nvalid|gnoring |efusing|ejected|oo many|xceed|not permitted|not allowed|not supported|panic|atal|FATAL|FAIL|Timed out|ut of memory|oom-kill|segfault|dumped core|lockup|BUG:|table full|ordering cycle|o space left|nauthorized|x509:|orrupt|ink is Down|ead-only file| E0| E1| F0| F1"), []byte("|"))
+	faintMarks   = bytes.Split([]byte(`aiting|ot found|o such |issing|too long|ot ready|nhealthy|kipping|xpired|imeout|in use|ismatch|nknown |nsupported|onflict|locked|stuck|etrying|nsufficient|xhausted|ot exist|uplicate|llegal|navailable|nreachable|ropping|hrottl|verflow|atchdog|Killed|WARN| W0| W1|"warn|=warn| W `), []byte("|"))
 	// lineHeader starts a program's own line, as opposed to one of a file that it prints: klog's, Go's, logfmt, JSON or zap's.
 	lineHeader  = regexp.MustCompile(`^(?:([IWEF])\d{4} [^\]]*\] |\d{4}/\d\d/\d\d [\d:.]+ |(?:[\d-]{10} [\d:.]+ )?[IWEC] \| |time=\S+ |\d{4}-\d\d-\d\dT\S+\t|(?:level=|\{"(?:level|ts|time|severity|msg)"))`)
 	graveLevel  = regexp.MustCompile(`(?i)^ERROR\t|level"?[=:] ?"?(error|fatal|panic)`)
-	journalLine = regexp.MustCompile(`^([A-Z][a-z]{2} [ \d]\d [\d:.]+) (\S+) \S+: `)
+	journalLine = regexp.MustCompile(`^([A-Z][a-z]{2} [ \d]\d [\d:.]+|\d{4}-\d\d-\d\dT\S+) (\S+) \S+: `)
 	// cutOff is chatter that counts in a journal: it is all that a kubelet says when it cannot use the API server.
 	cutOff = regexp.MustCompile(`dial tcp|x509|Unauthorized|system:anonymous`)
 	// harmless are a success that has the word "error" in it, and a load balancer's probe.
 	harmless = regexp.MustCompile(`(?i)err(or)?"?[=:] ?("?<nil>|null\b|nil\b|"")|\b(no|0|without) (errors?|fail)|TLS handshake error.*(EOF|reset by peer)`)
 )
+
+var (
+	denialMarks = bytes.Split([]byte(" no | No | not | 0 |n't |none|nothing|without|until|equeu|ending|ostpon"), []byte("|"))
+	// raced is what every kubelet says when it asks after a container that it has just removed.
+	raced = regexp.MustCompile(`(ContainerStatus from runtime|DeleteContainer returned).*(NotFound|not exist)`)
+)
+
+// Denies reports whether a line says that something is not so, or not yet.
+func Denies(line string) bool { return hasAny([]byte(" "+line), denialMarks) }
 
 // sequel matches the lines in which a tool's output follows an error.
 var sequel = regexp.MustCompile(`^(Output|[Ss]tderr): `)
@@ -92,11 +103,13 @@ func unstamped(line string) (time.Time, string) {
 	return time.Time{}, line
 }
 
-// complaintIn reads one line of a pod's log, or of a journal, whose times have no year. The last line counts whatever it says.
-func complaintIn(line []byte, journal, last bool) (c Complaint, is bool) {
+// complaintIn reads one line of a pod's log, or of a journal, whose times have no year. The last line counts whatever it says,
+// and so does any of a controller.
+func complaintIn(line []byte, journal, last, controller bool) (c Complaint, is bool) {
 	line = line[:min(len(line), maxLogLine)]
 	if c.Faint = !hasAny(line, troubleMarks) && !isError(line); c.Faint && !hasAny(line, faintMarks) {
-		if c.ifAiling = true; !last {
+		c.Routine = controller || hasAny(line, denialMarks)
+		if c.ifAiling = !c.Routine; c.ifAiling && !last {
 			return c, false
 		}
 	}
@@ -106,7 +119,12 @@ func complaintIn(line []byte, journal, last bool) (c Complaint, is bool) {
 		if m == nil {
 			return c, false
 		}
-		c.Last, _ = time.Parse(time.Stamp, m[1]) // Without one, the time stays zero.
+		for _, layout := range []string{time.Stamp, time.RFC3339, "2006-01-02T15:04:05-0700"} {
+			if at, err := time.Parse(layout, m[1]); err == nil {
+				c.Last = at
+				break
+			}
+		}
 		c.Node, text = m[2], text[len(m[0]):]
 	} else {
 		c.Last, text = unstamped(text)
@@ -115,7 +133,7 @@ func complaintIn(line []byte, journal, last bool) (c Complaint, is bool) {
 	c.Grave = errorLine.MatchString(start)
 	header := lineHeader.FindString(start)
 	if header == "" && !c.Grave && !journal { // It may be a script's, or a part of a file.
-		if c.ifAiling = true; text == "" || strings.ContainsAny(text[:1], "+-#{}\"' \t") {
+		if c.ifAiling = true; text == "" || c.Routine && !last || strings.ContainsAny(text[:1], notAStart) {
 			return c, false
 		}
 	}
@@ -127,6 +145,27 @@ func complaintIn(line []byte, journal, last bool) (c Complaint, is bool) {
 	c.Grave = c.Grave || graveLevel.MatchString(c.Text[:min(len(c.Text), 80)])
 	c.First, c.Count = c.Last, 1
 	return c, c.Text != ""
+}
+
+// notAStart begins the lines of a file, a stack trace or a list of flags.
+const notAStart = "+-#{}\"' \t"
+
+// lastLine gives the offset at which a log's last line of its own ends. A program that prints its usage has said why just before.
+func lastLine(text []byte) (end int, beforeUsage bool) {
+	const within = 200
+	lines, at := bytes.SplitAfter(text, []byte("\n")), len(text)
+	for _, line := range slices.Backward(lines[max(0, len(lines)-within):]) {
+		switch _, said := unstamped(strings.TrimRight(string(line[:min(len(line), 160)]), "\r\n")); {
+		case strings.HasPrefix(said, "Usage of ") || strings.HasPrefix(said, "Usage:"):
+			end, beforeUsage = 0, true
+		case lineHeader.MatchString(said): // A usage before this is not why it ended.
+			return cmp.Or(end, at), beforeUsage
+		case end == 0 && said != "" && said[0] != ' ' && said[0] != '\t':
+			end = at
+		}
+		at -= len(line)
+	}
+	return end, beforeUsage
 }
 
 // shapeOf is the same for texts that differ only in numbers, times and the IDs of requests. Names and addresses count.
@@ -146,8 +185,11 @@ func (s *Snapshot) keepComplaints(namespace, pod, node string, end *tail) {
 		at    int
 		noise bool
 	}
-	// The programs that rules know print files, so only lines that are plainly their own are kept.
-	printsFiles, text := programOf(pod) != nil, end.wholeLines()
+	source, text := programOf(pod), end.wholeLines()
+	// The programs that handle configs print files, so only lines that are plainly their own are kept.
+	printsFiles := source != nil && (source.namespace == configNamespace || source.program == FirstBootServer)
+	controller := source != nil && source.program != ConfigDaemon && source.program != ConfigServer || namespace == machineNamespace
+	lastEnd, beforeUsage := lastLine(text)
 	byShape, at := map[string]*seen{}, 0
 	var (
 		open         *seen
@@ -158,8 +200,14 @@ func (s *Snapshot) keepComplaints(namespace, pod, node string, end *tail) {
 		if open != nil && at-openAt <= 4 && open.takes(line) {
 			continue
 		}
-		c, is := complaintIn(line, pod == "", pod != "" && read == len(text))
-		if !is || c.ifAiling && printsFiles {
+		last := pod != "" && read == lastEnd
+		c, is := complaintIn(line, pod == "", last, controller)
+		if last && beforeUsage && !printsFiles {
+			c.Grave, c.Faint, c.Routine, c.ifAiling = true, false, false, true
+		} else if c.ifAiling && printsFiles {
+			continue
+		}
+		if !is {
 			continue
 		}
 		shape := c.Node + " " + shapeOf(c.Text)
@@ -167,17 +215,29 @@ func (s *Snapshot) keepComplaints(namespace, pod, node string, end *tail) {
 			earlier.Text, earlier.Last, earlier.at = c.Text, c.Last, at
 			earlier.Count++
 		} else {
-			byShape[shape] = &seen{c, at, chatter.Match(line) && (pod != "" || !cutOff.Match(line)) || marking.Match(line) || !c.Grave && harmless.MatchString(c.Text)}
+			byShape[shape] = &seen{c, at, chatter.Match(line) && (pod != "" || !cutOff.Match(line)) || marking.Match(line) || pod == "" && raced.Match(line) || !c.Grave && harmless.MatchString(c.Text)}
 		}
-		if open = nil; c.Grave && pod != "" && !printsFiles {
+		if kept := byShape[shape]; last && kept.Routine && kept.Count == 1 {
+			kept.Routine, kept.ifAiling = false, true
+		}
+		if open = nil; c.Grave && pod != "" && source == nil && !beforeUsage {
 			open, openAt = byShape[shape], at
 		}
 	}
-	all := slices.DeleteFunc(slices.Collect(maps.Values(byShape)), func(c *seen) bool { return c.noise })
+	all := slices.DeleteFunc(slices.Collect(maps.Values(byShape)), func(c *seen) bool { return c.noise || c.Routine && c.Count == 1 })
 	slices.SortFunc(all, func(a, b *seen) int { return cmp.Compare(b.at, a.at) })
-	room := map[bool]int{false: complaintsPerLog, true: faintPerLog}
+	// Each host of a journal has room of its own, for each sort of line.
+	type shelf struct {
+		host                   string
+		faint, routine, denies bool
+	}
+	kept := map[shelf]int{}
 	for _, c := range all {
-		if room[c.Faint]--; room[c.Faint] >= 0 {
+		its, room := shelf{c.Node, c.Faint, c.Routine, c.Routine && Denies(c.Text)}, complaintsPerLog
+		if c.Faint {
+			room = faintPerLog
+		}
+		if kept[its]++; kept[its] <= room {
 			c.Namespace, c.Pod, c.Node = namespace, pod, cmp.Or(c.Node, node)
 			s.keepComplaint(c.Complaint)
 		}
@@ -194,9 +254,9 @@ func (c *Complaint) takes(line []byte) bool {
 	return true
 }
 
-// keepComplaint leaves the faint ones half of the room.
+// keepComplaint leaves the faint ones half of the room, and the routine ones a quarter.
 func (s *Snapshot) keepComplaint(c Complaint) {
-	if size := s.complaintBytes + len(c.Text) + bufferedOverhead; size < maxComplaintBytes && (!c.Faint || size < maxComplaintBytes/2) {
+	if size := s.complaintBytes + len(c.Text) + bufferedOverhead; size < maxComplaintBytes && (!c.Faint || size < maxComplaintBytes/2) && (!c.Routine || size < maxComplaintBytes/4) {
 		s.Complaints, s.complaintBytes = append(s.Complaints, c), size
 	}
 }

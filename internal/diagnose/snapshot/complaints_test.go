@@ -3,6 +3,7 @@ package snapshot
 import (
 	"bufio"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -49,5 +50,23 @@ func TestAnEventThatTwoQueriesGiveCountsOnce(t *testing.T) {
 	kept := distinctEvents([]client.Object{event("Node", "", "Rebooted"), event("Pod", "shop", "BackOff"), event("Node", "", "Rebooted"), event("Pod", "shop", "FailedKillPod")})
 	if len(kept) != 2 || kept[0].GetName() != "Rebooted" || kept[1].GetName() != "FailedKillPod" {
 		t.Errorf("got %v", kept)
+	}
+}
+
+func TestOnlyAUsageThatEndsALogPointsAtTheLineBeforeIt(t *testing.T) {
+	const usage = "no such mode\nUsage: a\n  -b\n"
+	for _, c := range []struct {
+		pod, log string
+		kept     bool
+	}{
+		{"any-abcde", usage, true},
+		{"any-abcde", usage + "I0301 11:00:00.000000 1 a.go:1] serving\n", false},
+		{"machine-config-daemon-abcde", usage, false}, // It may be printing a file.
+	} {
+		s := newSnapshot(Files)
+		check(t, s.readLog("openshift-x", c.pod, "w1", bufio.NewReader(strings.NewReader(c.log)), false))
+		if slices.ContainsFunc(s.Complaints, func(said Complaint) bool { return said.Grave && said.Text == "no such mode" }) != c.kept {
+			t.Errorf("%s, %q: got %+v", c.pod, c.log, s.Complaints)
+		}
 	}
 }

@@ -56,17 +56,21 @@ func (c *Conditioned) IsWorkload() bool {
 // HostState is the step that a BareMetalHost is at, and a time by which it had reached it.
 func (c *Conditioned) HostState() (state string, since time.Time) {
 	var provisioning struct{ State string }
-	if c.Kind != "BareMetalHost" || json.Unmarshal(c.Status.Provisioning, &provisioning) != nil || json.Unmarshal(c.Status.LastUpdated, &since) != nil {
+	if c.Kind != "BareMetalHost" || json.Unmarshal(c.Status.Provisioning, &provisioning) != nil {
 		return "", time.Time{}
 	}
+	_ = json.Unmarshal(c.Status.LastUpdated, &since) // Without one, the time stays zero.
 	return provisioning.State, since
 }
 
 // keepHostState drops all of the two loose fields that HostState does not read. They may hold an image's address.
 func (c *Conditioned) keepHostState() {
-	state, _ := c.HostState()
+	state, since := c.HostState()
+	if since.IsZero() || state == "" {
+		c.Status.LastUpdated = nil
+	}
 	if state == "" {
-		c.Status.Provisioning, c.Status.LastUpdated = nil, nil
+		c.Status.Provisioning = nil
 		return
 	}
 	c.Status.Provisioning, _ = json.Marshal(map[string]string{"state": state}) // Text always encodes.

@@ -89,6 +89,8 @@ func classify(name string) entry {
 		e.role, e.owner = onDisk, parts[last-1]
 	case last >= 2 && (parts[last-2] == "host_service_logs" && strings.HasSuffix(file, "_service.log") || parts[last-2] == "nodes" && file == parts[last-1]+"_logs_kubelet"):
 		e.role = journal
+	case (suffix == ".log" || suffix == ".txt") && (strings.HasPrefix(file, "journal") || last >= 1 && parts[last-1] == "journals"):
+		e.role = journal
 	case suffix == ".log":
 		e.placeLog(parts)
 	case slices.Contains(objectSuffixes, suffix) && e.placeInMustGather(parts):

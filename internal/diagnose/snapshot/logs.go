@@ -140,8 +140,21 @@ func LastWords(message string) string {
 			return line
 		}
 	}
+	if end, beforeUsage := lastLine([]byte(message)); beforeUsage {
+		lines = strings.Split(strings.TrimSpace(message[:end]), "\n")
+	}
 	if last := lines[len(lines)-1]; last != "" && !strings.ContainsAny(last[:1], "+- \t") {
 		return last
+	}
+	return ""
+}
+
+// FirstError is the first error of a termination message. The last is often only its effect.
+func FirstError(message string) string {
+	for line := range strings.Lines(message) {
+		if isError([]byte(line)) {
+			return strings.TrimSpace(line)
+		}
 	}
 	return ""
 }

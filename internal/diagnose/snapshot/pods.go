@@ -42,9 +42,12 @@ func (s *Snapshot) budgetNamespaces() (names []string) {
 	if len(s.draining()) == 0 {
 		return nil
 	}
-	for i := range s.Budgets {
-		if b := &s.Budgets[i]; b.Status.DisruptionsAllowed <= 0 && b.Status.CurrentHealthy < b.Status.ExpectedPods && !slices.Contains(names, b.Namespace) {
-			names = append(names, b.Namespace)
+	for _, whole := range []bool{false, true} { // Beside a budget that has all its pods, a successor may wait for a node.
+		for i := range s.Budgets {
+			b := &s.Budgets[i]
+			if b.Status.DisruptionsAllowed <= 0 && b.Status.ExpectedPods > 0 && (b.Status.CurrentHealthy >= b.Status.ExpectedPods) == whole && !slices.Contains(names, b.Namespace) {
+				names = append(names, b.Namespace)
+			}
 		}
 	}
 	return names
