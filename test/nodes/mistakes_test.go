@@ -62,6 +62,7 @@ spec: {minAvailable: 1, selector: {matchLabels: {app: sleepers}}}
 `
 
 func (f *fleet) testEndlessDrain(t *testing.T) {
+	f.apply(t, bystander)
 	f.apply(t, keepSleepers)
 	f.retarget(t, func() { f.apply(t, machineConfig("reboots", files("/etc/unlisted", "x"))) })
 	f.awaitSaying(t, false, "keep-sleepers", "status")
