@@ -64,6 +64,9 @@ func (c *Cluster) blockers(node string, messages []string) []drain.Blocker {
 		for i, m := range refusedPod.FindAllStringSubmatch(text, -1) {
 			b := c.blockerFromMessage(m[1] == "evicting", m[3], m[2])
 			answer := strings.TrimRight(strings.TrimLeft(answers[i], `\"`), ", ]")
+			if b.Cause == drain.CauseRefused && strings.Contains(answer, "global timeout") {
+				answer = cmp.Or(c.lastRefusal(m[3], m[2]), answer)
+			}
 			if refusedOtherwise.MatchString(answer) || b.Cause == drain.CauseRefused && strings.HasPrefix(answer, ": ") && !refusedAsUsual.MatchString(answer) {
 				b.Budgets, b.Why = nil, notEvicted+answer
 			} else if len(b.Budgets) == 0 && strings.Contains(answer, "disruption budget") {
@@ -75,6 +78,17 @@ func (c *Cluster) blockers(node string, messages []string) []drain.Blocker {
 		}
 	}
 	return blockers
+}
+
+// lastRefusal is the newest answer to a pod's eviction that was to be tried again. The drain's own error only says that its time ran out.
+func (c *Cluster) lastRefusal(namespace, pod string) string {
+	mark := fmt.Sprintf("pods/%q -n %q (will retry after 5s)", pod, namespace)
+	for _, line := range slices.Backward(c.Logs) {
+		if _, answer, has := strings.Cut(line.Text, mark); has && c.recent(line.Time) {
+			return answer
+		}
+	}
+	return ""
 }
 
 // hasLeft reports whether a pod that a message names is known to be off the node by now.

@@ -1,49 +1,20 @@
 package doctor
 
 import (
-	"encoding/json"
+	"cmp"
 	"fmt"
 	"maps"
 	"regexp"
 	"slices"
-	"strings"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// specFields gives the values of a providerSpec by their paths.
-func specFields(spec machinev1.ProviderSpec) map[string]string {
-	fields := map[string]string{}
-	var walk func(at string, value json.RawMessage)
-	walk = func(at string, value json.RawMessage) {
-		var (
-			object map[string]json.RawMessage
-			list   []json.RawMessage
-		)
-		switch {
-		case json.Unmarshal(value, &object) == nil:
-			for name, part := range object {
-				walk(strings.TrimPrefix(at+"."+name, "."), part)
-			}
-		case json.Unmarshal(value, &list) == nil:
-			for i, part := range list {
-				walk(fmt.Sprintf("%s[%d]", at, i), part)
-			}
-		case string(value) != `""`:
-			fields[at] = strings.Trim(string(value), `"`)
-		}
-	}
-	if spec.Value != nil {
-		walk("", spec.Value.Raw)
-	}
-	return fields
-}
-
-// showSpec names the fields whose values an error quotes, and those in which a Machine differs from the likest that works. It shows no value.
+// showSpec names the fields whose values an error quotes, and those in which a Machine differs from the likest that works. It shows no value that is text.
 func (c *Cluster) showSpec(f *Finding, m *machinev1.Machine, complaint string) {
 	const mostPeers = 50
-	own, tokens := specFields(m.Spec.ProviderSpec), tokensOf(complaint)
+	own, tokens := fieldsOf(m.Spec.ProviderSpec.Value), tokensOf(complaint)
 	for _, field := range slices.Sorted(maps.Keys(own)) {
 		if value := own[field]; len(value) > 4 && value != "false" && slices.Contains(tokens, value) {
 			f.addEvidence("The message quotes the value of %s in its providerSpec.", field)
@@ -62,7 +33,7 @@ func (c *Cluster) showSpec(f *Finding, m *machinev1.Machine, complaint string) {
 		if peers++; peers > mostPeers {
 			break
 		}
-		if fields := differences(own, specFields(peer.Spec.ProviderSpec)); likest == "" || len(fields) < len(differing) {
+		if fields := differences(own, fieldsOf(peer.Spec.ProviderSpec.Value)); likest == "" || len(fields) < len(differing) {
 			likest, differing = peer.Name, fields
 		}
 	}
@@ -77,7 +48,11 @@ func differences(a, b map[string]string) (fields []string) {
 	all := maps.Clone(a)
 	maps.Copy(all, b)
 	for _, field := range slices.Sorted(maps.Keys(all)) {
-		if a[field] != b[field] {
+		switch {
+		case a[field] == b[field]:
+		case plainValue.MatchString(cmp.Or(a[field], "0")) && plainValue.MatchString(cmp.Or(b[field], "0")):
+			fields = append(fields, fmt.Sprintf("%s (%s, against %s)", field, cmp.Or(a[field], "unset"), cmp.Or(b[field], "unset")))
+		default:
 			fields = append(fields, field)
 		}
 	}
@@ -105,7 +80,7 @@ func adviseLostInstance(f *Finding, m *machinev1.Machine) {
 		f.advise("It had run, so it was deleted outside the cluster: by a person, or by the cloud if it was a spot instance.")
 		return
 	}
-	fields := slices.Sorted(maps.Keys(specFields(m.Spec.ProviderSpec)))
+	fields := slices.Sorted(maps.Keys(fieldsOf(m.Spec.ProviderSpec.Value)))
 	if at := slices.IndexFunc(fields, keyField.MatchString); at >= 0 {
 		f.advise("It never had an address or a Node, so the cloud ended it at its launch. Its disk has a KMS key (%s): first see that the key is enabled, and grant the Machine controller's account the use of it. Until then a replacement dies too.", fields[at])
 		return

@@ -100,6 +100,11 @@ func (c *Cluster) summarise(u update) (s summary) {
 	if len(changes) > most {
 		s.lines = append(s.lines, fmt.Sprintf("It changes %d more.", len(changes)-most))
 	}
+	for _, origin := range s.origins {
+		if name, settings := c.kubeletSettings(origin); len(settings) > 0 {
+			s.lines = append(s.lines, fmt.Sprintf("KubeletConfig %s sets %s.", name, joinFew(settings)))
+		}
+	}
 	return s
 }
 
