@@ -192,7 +192,9 @@ func (c *Cluster) explainBlockers(f *Finding, node string, blockers []drain.Bloc
 			if !cured[vm.String()] && len(cured) < mostCures {
 				cured[vm.String()] = true
 				c.showPeers(f, node, b)
-				c.adviseVirtualMachine(f, vm)
+				if !c.adviseOwnBudget(f, b) {
+					c.adviseVirtualMachine(f, vm)
+				}
 			}
 			continue
 		}

@@ -23,6 +23,8 @@ type clue struct {
 	node string
 	// label is an event's reason, or a state in a few words.
 	label, text string
+	// unit is the one that failed just after a line of a journal.
+	unit        string
 	count       int
 	first, last time.Time
 	// faint is a line that only warns or waits.
@@ -79,6 +81,9 @@ func (c *Cluster) gatherBygones() clueIndex {
 func (c *Cluster) bygone(k *clue) bool {
 	// What a node said just before it fell silent is the last that is known of it.
 	n := c.Member(k.node)
+	if n != nil && n.Unhealthy != "" && k.sort == logged && k.about.Kind == "Node" && k.last.After(n.ReadyChanged) {
+		return false // So is all that its journal has since.
+	}
 	return !c.recent(k.last) && (n == nil || n.Unhealthy == "" || n.ReadyChanged.Sub(k.last).Abs() > rebootWarnAfter)
 }
 
@@ -156,11 +161,16 @@ func (c *Cluster) logged(routine bool) (clues []*clue) {
 		if said.Routine != routine {
 			continue
 		}
-		k := &clue{sort: logged, about: Object{"Pod", said.Namespace, said.Pod}, node: said.Node, text: said.Text, count: said.Count, first: said.First, last: said.Last, grave: said.Grave, faint: said.Faint}
+		k := &clue{sort: logged, about: Object{"Pod", said.Namespace, said.Pod}, node: said.Node, text: said.Text, count: said.Count, first: said.First, last: said.Last, grave: said.Grave, faint: said.Faint, unit: said.Unit}
 		if said.Kind != "" {
 			k.sort, k.about, k.last = conditioned, Object{said.Kind, said.Namespace, said.Name}, c.Time
 		} else if said.Pod == "" {
 			k.node = cmp.Or(hosts[said.Node], said.Node)
+			for _, n := range c.Members { // A console has only its file's name.
+				if said.Last.IsZero() && (strings.HasSuffix(said.Node, "-"+n.Name) || strings.HasPrefix(said.Node, n.Name+"-")) {
+					k.node = n.Name
+				}
+			}
 			k.about = Object{Kind: "Node", Name: k.node}
 		}
 		clues = append(clues, k)

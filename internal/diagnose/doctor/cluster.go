@@ -53,6 +53,7 @@ type Cluster struct {
 	clues              func() []*clue
 	clueIndex, bygones func() clueIndex
 	refrains           func() clueIndex
+	journals           func() map[string][]*clue
 	strangers          func() []*clue
 	sayers             func() map[string][]string
 	loudest            func() []*clue
@@ -118,6 +119,7 @@ func Survey(s *snapshot.Snapshot) *Cluster {
 func (c *Cluster) index() {
 	c.podsByName, c.machinesByName, c.clues = map[Object]*corev1.Pod{}, map[Object]*machinev1.Machine{}, sync.OnceValue(c.gatherClues)
 	c.sayers, c.loudest = sync.OnceValue(c.gatherSayers), sync.OnceValue(c.gatherLoudest)
+	c.journals = sync.OnceValue(c.gatherJournals)
 	c.bygones, c.refrains, c.strangers = sync.OnceValue(c.gatherBygones), sync.OnceValue(c.gatherRefrains), sync.OnceValue(c.gatherStrangers)
 	c.clueIndex = sync.OnceValue(func() clueIndex { return indexClues(c.clues()) })
 	for _, n := range c.Members {

@@ -41,6 +41,25 @@ func (c *Cluster) adviseVirtualMachine(f *Finding, vm Object) {
 	f.run("virtctl", "-n", vm.Namespace, "stop", vm.Name)
 }
 
+// adviseOwnBudget is for a virtual machine that is held by a budget which KubeVirt did not make. It reports whether that is so.
+func (c *Cluster) adviseOwnBudget(f *Finding, blocker drain.Blocker) bool {
+	b := c.budgetOf(blocker)
+	if b == nil {
+		return false
+	}
+	switch fault := c.uncounted(blocker); {
+	case fault != "":
+		f.addEvidence("The controller of budget %s cannot count its pods, and so allows nothing: %s", blocker.Budgets[0], fault)
+		f.advise("The budget is at fault, and the virtual machine need not stop. Give it a whole number as minAvailable, in place of maxUnavailable or a percentage, or delete it:")
+	case len(b.OwnerReferences) > 0 || strings.HasPrefix(b.Name, "kubevirt-") || b.Spec.Selector == nil || b.Spec.Selector.MatchLabels["kubevirt.io/created-by"] != "":
+		return false
+	default:
+		f.advise("Budget %s is not KubeVirt's own. If its owner agrees, relax it, so that the virtual machine may leave:", blocker.Budgets[0])
+	}
+	f.run(c.kubectl(), "-n", b.Namespace, "edit", "poddisruptionbudget/"+b.Name)
+	return true
+}
+
 const keptInGit = "its source in "
 
 // budgetKeeper names whatever would undo a change to the one budget that holds a pod, if anything would.
@@ -204,12 +223,21 @@ func (c *Cluster) showPeers(f *Finding, node string, blocker drain.Blocker) {
 		for _, condition := range pod.Status.Conditions {
 			if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
 				f.addEvidence("%s pod %s, which has no node: %s", tie, pod.Name, condition.Message)
+				if selector := labels.SelectorFromSet(pod.Spec.NodeSelector); c.selectsNoNode(selector) {
+					f.addEvidence("That pod selects %s, and no node has that.", selector)
+					f.advise("Pod %s can never run, so no uncordoning helps. If its node is gone for good and the workload is a leftover, delete %s. Otherwise correct its selector, or label a node.", pod.Name, workloadOf(pod))
+					return
+				}
 				f.advise("Pod %s must run first.", pod.Name)
 				adviseScheduling(c, f, condition.Message, "")
 				return
 			}
 		}
 	}
+}
+
+func (c *Cluster) selectsNoNode(selector labels.Selector) bool {
+	return !selector.Empty() && c.hasAllNodes() && !slices.ContainsFunc(c.Nodes, func(n corev1.Node) bool { return selector.Matches(labels.Set(n.Labels)) })
 }
 
 // ownerOf names the owner of a pod, which is namespace/name. Of one that was not collected, only a virtual machine is known.

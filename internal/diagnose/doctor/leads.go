@@ -312,7 +312,12 @@ func (c *Cluster) adviseEdits(f *Finding, origins []string) {
 			f.advise("%s is a generated list of upgrades. Once the repositories have a version that works, make the list again:", name)
 			f.run(c.nodetend("patch", mc.Labels[patchlist.Label])...)
 		case mc != nil && len(mc.OwnerReferences) > 0 && mc.OwnerReferences[0].Kind != "ControllerConfig":
-			f.run(c.kubectl(), "edit", strings.ToLower(mc.OwnerReferences[0].Kind)+"/"+mc.OwnerReferences[0].Name)
+			owner := mc.OwnerReferences[0]
+			if above := c.keeperOf(owner); above != nil {
+				f.advise("%s %s is made from %s %s, and an edit to it would be undone.", owner.Kind, owner.Name, above.Kind, above.Name)
+				owner = *above
+			}
+			f.run(c.kubectl(), "edit", strings.ToLower(owner.Kind)+"/"+owner.Name)
 			if mc.OwnerReferences[0].Kind == "Image" {
 				f.advise("The cluster's mirrors go into %s too:", name)
 				f.run(c.kubectl(), "get", "imagecontentsourcepolicies,imagedigestmirrorsets,imagetagmirrorsets")

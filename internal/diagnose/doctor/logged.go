@@ -74,20 +74,21 @@ func (c *Cluster) lastWordsOf(pod *corev1.Pod, container string) string {
 }
 
 // probing is what a kubelet says of its pods, and not of itself.
-var probing = regexp.MustCompile(`(?i)probe|Error syncing pod|ContainerStatus`)
+var probing = regexp.MustCompile(`(?i)(^|[^d])probe|Error syncing pod|ContainerStatus`)
 
 // ownAccount is the line of a node's journal or its events that best says what ails it, with its symptom.
 func (c *Cluster) ownAccount(n *Node) (best *clue, its *symptom) {
-	rank := func(s *symptom) int {
+	rank := func(k *clue, s *symptom) int {
 		at := slices.IndexFunc(symptoms, func(other symptom) bool { return other.name == s.name })
-		if s.vague {
+		// An effect, or a mishap that came once, yields to an error that lasts.
+		if s.vague || victim.MatchString(k.text) || k.count == 1 && k.unit == "" && slices.Contains(shallow, s.name) {
 			at += len(symptoms)
 		}
 		return at
 	}
 	for _, k := range c.clueIndex()[handle{byObject, n.object().String()}] {
 		s := c.symptomOf(ofKubelet, k.text)
-		if s != nil && (s.of == ofKubelet || !probing.MatchString(k.text) && (k.grave || k.count > 1)) && (its == nil || rank(s) < rank(its)) {
+		if s != nil && (s.of == ofKubelet || !probing.MatchString(k.text) && (k.grave || k.count > 1 || k.unit != "")) && (its == nil || rank(k, s) < rank(best, its)) {
 			best, its = k, s
 		}
 	}

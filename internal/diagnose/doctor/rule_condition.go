@@ -204,6 +204,13 @@ func (c *Cluster) machineSetConditions(set *machinev1.MachineSet) *Finding {
 		})
 	}); logged != "" {
 		severity, w.lines = Error, append(w.lines, "Its controller logs: "+logged)
+	} else if logged = c.lastComplaint(func(said snapshot.Complaint) bool { // It may fail before it comes to any one set.
+		return said.Namespace == set.Namespace && c.recent(said.Last) && said.Count >= 3 && strings.Contains(said.Text, "MachineSet")
+	}); logged != "" {
+		severity, w.lines = Error, append(w.lines, "Its controller logs: "+logged)
+	}
+	if short && set.Status.Replicas == 0 && set.Status.ObservedGeneration == 0 && c.age(set.CreationTimestamp.Time) >= lingersAfter {
+		severity = Error
 	}
 	f := c.testimony(w, severity, ofMachine)
 	if short {

@@ -134,6 +134,15 @@ func (c *Cluster) diskMismatch(n *Node, known map[[2]string]difference) *Finding
 		return f
 	case found != nil:
 		found.cure(c, f, n, d)
+	case strings.Contains(n.Reason, "failed to parse Ignition"): // The disk was never looked at, and no rewriting helps.
+		f.Summary, f.similar = fmt.Sprintf("Node %s is Degraded: its daemon cannot parse %s", n.Name, config), config
+		c.adviseSymptom(f, ofNode, n.Reason, n.Name)
+		if origins := c.showDuplicates(f, n.Pool, n.Reason); len(origins) > 0 {
+			f.advise("Merge them into one entry of one MachineConfig:")
+			c.adviseEdits(f, origins)
+		}
+		c.adviseDaemonLog(f, n)
+		return f
 	default:
 		c.adviseSymptom(f, ofNode, n.Reason, n.Name)
 		f.advise("The daemon's log has the detail:")

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -79,6 +81,8 @@ func checkMachineProvisioning(c *Cluster) (findings []*Finding) {
 				f.addEvidence("It fetched its config from %s, so it boots and reaches the cluster. It stops after Ignition.", address)
 				f.advise("If it has filed no certificate request, its first OS update or its kubelet fails. Their journals say why: it may be a pull from the registry, an extension, a unit, or a boot image that is too old for this release:")
 				f.run("ssh", "core@"+address, "sudo", "journalctl", "-u", "machine-config-daemon-pull", "-u", "machine-config-daemon-firstboot", "-u", "ostree-finalize-staged", "-u", "kubelet")
+			} else if f.Severity != Info && c.strangersFetch(f, m) {
+				f.similar += "strangers"
 			} else {
 				f.advise("The instance exists. Read its console in the cloud for Ignition's errors: it must get an address, resolve and reach the config server, and trust the CA in its user data. Then look for its certificate request:")
 			}
@@ -160,6 +164,33 @@ func (c *Cluster) keepsFetching(f *Finding, m *machinev1.Machine, address string
 	f.addEvidence("It has asked for its config %s, so it reaches the cluster, and does not get past Ignition. The server logs: %s", count(len(asked), "time"), asked[len(asked)-1].Text)
 	f.advise("Its console says why Ignition fails. Most often its boot image is too old for the config that this release serves: then name the present boot image in its providerSpec.")
 	c.adviseTemplate(f, m)
+	return true
+}
+
+var requester = regexp.MustCompile(`requested by (?:address:)?"?\[?([\da-f.:]+)\]?:\d+`)
+
+// strangersFetch explains a Machine without an address by hosts that are no Nodes, and keep asking for their config.
+func (c *Cluster) strangersFetch(f *Finding, m *machinev1.Machine) bool {
+	has := func(addresses []corev1.NodeAddress, address string) bool {
+		return slices.ContainsFunc(addresses, func(a corev1.NodeAddress) bool { return a.Address == address })
+	}
+	if slices.ContainsFunc(m.Status.Addresses, func(a corev1.NodeAddress) bool { return a.Type == corev1.NodeInternalIP }) {
+		return false
+	}
+	asked := map[string]int{}
+	for _, line := range c.Logs {
+		if by := requester.FindStringSubmatch(line.Text); by != nil && line.Program == snapshot.ConfigServer && !line.Time.Before(m.CreationTimestamp.Time) {
+			asked[by[1]]++
+		}
+	}
+	maps.DeleteFunc(asked, func(address string, times int) bool {
+		return times < 3 || slices.ContainsFunc(c.Nodes, func(n corev1.Node) bool { return has(n.Status.Addresses, address) })
+	})
+	if len(asked) == 0 {
+		return false
+	}
+	f.addEvidence("Hosts that are no Nodes (%s) reach the config server, and keep asking for their config. This Machine has no address, and may be one.", joinFew(slices.Sorted(maps.Keys(asked))))
+	f.advise("They do not get the whole answer in time, or cannot use it; their consoles say which. If the server fails to write its response, see that it and the API server are not starved, and look at the load balancer's timeout and the MTU. Otherwise the boot image may be too old.")
 	return true
 }
 

@@ -32,7 +32,8 @@ within ten. That holds for Warning events about nodes, Machines, volumes and the
 the logs of the programs that tend nodes, Machines, certificates and volumes. Its wording does not matter.
 
 Other logs and nodes' journals have errors on healthy clusters too, so they only add to a finding.
-After 30 minutes it is an error if it is about a node or a Machine, a driver fails a claim, or a node fails a pod.`,
+After 30 minutes it is an error if it is about a node or a Machine, a driver fails a claim, a node fails a pod,
+or a controller of nodes or Machines cannot do its work.`,
 }
 
 // accounted is what the findings so far are about, and what they say.
@@ -140,6 +141,9 @@ func (k *clue) speaker() speaker {
 // advisory matches the reasons of warnings that a node gives for as long as it has some setting.
 var advisory = regexp.MustCompile(`(?i)deprecat|resolv|dns|cgroupv1|possible|swap`)
 
+// undone is how a controller says that it has not done what it was asked to.
+var undone = regexp.MustCompile(`(?i)(could not|failed to|unable to) (create|update|render|generate|sync|list)|error syncing|out of the queue`)
+
 // harms reports whether a clue shows that a node, a Machine or a volume has not worked for a good while.
 func (c *Cluster) harms(k *clue) bool {
 	if c.age(k.first) < lingersAfter {
@@ -152,6 +156,9 @@ func (c *Cluster) harms(k *clue) bool {
 		return strings.Contains(k.text, "rpc error") && !strings.Contains(k.text, "InvalidArgument")
 	case "Pod":
 		if k.sort == logged {
+			if k.count >= 10 && slices.Contains(tendingNamespaces, k.about.Namespace) && undone.MatchString(k.text) {
+				return true
+			}
 			return k.grave && slices.ContainsFunc(wordsOf(k.text), func(word string) bool {
 				return c.Member(word) != nil || c.machinesByName[Object{"Machine", k.about.Namespace, word}] != nil
 			})

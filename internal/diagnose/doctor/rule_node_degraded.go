@@ -126,6 +126,9 @@ func (c *Cluster) adviseFailedDaemon(f *Finding, n *Node, said string, named, ch
 		f.advise("Correct it there:")
 	case len(suspects) > 0:
 		f.advise("If the config is at fault, correct it:")
+	case inConfig && len(c.deletedInputs(n.Pool)) > 0:
+		f.addEvidence("The update no longer has MachineConfig %s, which is gone.", joinFew(c.deletedInputs(n.Pool)))
+		f.advise("Make that MachineConfig again, with at least the part that the message names. %s still has its contents.", n.Current)
 	case inConfig:
 		f.advise("What was collected does not show which MachineConfig has that change. The daemon's log may, or doctor on the live cluster:")
 		c.adviseDaemonLog(f, n)

@@ -255,6 +255,9 @@ func (c *Cluster) adviseOperator(f *Finding, operator *configv1.ClusterOperator,
 	for _, m := range quotedNode.FindAllStringSubmatch(message, maxEvidence) {
 		if c.Member(m[1]) == nil && c.hasAllNodes() && (c.HasAll("Node") || len(c.Pools) > 0) {
 			f.addEvidence("There is no node %s. If it was removed, the operator waits for it in vain until it rolls out a new revision.", m[1])
+			f.similar = "no node " + m[1]
+			f.runOnce("Delete the installer and pruner pods that are still bound to that node, and restart the operator's pod. Failing that, force a new revision (forceRedeploymentReason):",
+				c.kubectl(), "get", "pods", "-A", "--field-selector", "spec.nodeName="+m[1])
 		}
 	}
 	var culprits []string

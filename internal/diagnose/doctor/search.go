@@ -80,11 +80,16 @@ func (k *clue) ofDriver() bool { return k.about.Kind == "Pod" && strings.Contain
 // ofProbe is true of a failed probe, whose "connection refused" only says that the program is down.
 func (k *clue) ofProbe() bool { return k.sort == warned && probing.MatchString(k.text) }
 
+// weighty is true of a line that newer chatter must not put out of reach.
+func (k *clue) weighty() bool {
+	return k.unit != "" || k.sort == logged && !k.faint && (k.grave || k.count >= 3)
+}
+
 func indexClues(clues []*clue) clueIndex {
 	index := clueIndex{}
 	for _, k := range clues {
 		for _, h := range k.handles() {
-			if have := index[h]; h.name != "" && len(have) < maxPerHandle && (len(have) == 0 || have[len(have)-1] != k) {
+			if have := index[h]; h.name != "" && (len(have) < maxPerHandle || k.weighty() && len(have) < 4*maxPerHandle) && (len(have) == 0 || have[len(have)-1] != k) {
 				index[h] = append(have, k)
 			}
 		}
@@ -149,6 +154,13 @@ func (c *Cluster) reachOf(f *Finding) reach {
 		r.add(nearby, byNamespace, mcoNamespace)
 	case "Machine":
 		r.addMachine(c.machinesByName[o])
+	case "MachineSet":
+		r.add(named, byWord, o.Name)
+		for _, m := range c.machinesOfSet(o) {
+			if m.Status.NodeRef == nil {
+				r.addMachine(m)
+			}
+		}
 	default:
 		r.add(named, byWord, o.Name)
 	}
@@ -213,8 +225,14 @@ func (c *Cluster) weight(k *clue) (weight int) {
 	if k.grave {
 		weight++
 	}
+	if k.unit != "" {
+		weight++
+	}
 	if k.ofProbe() {
 		weight--
+	}
+	if victim.MatchString(k.text) && slices.ContainsFunc(c.journals()[k.node], func(other *clue) bool { return other.unit != "" }) {
+		weight -= 2
 	}
 	return weight
 }
@@ -280,7 +298,10 @@ func (c *Cluster) search(findings []*Finding) {
 			continue
 		}
 		scores := c.around(f, c.clueIndex())
-		if c.quote(f, ranked(scores, worthQuoting)); f.cured && !slices.Contains(shallow, f.Symptom) {
+		c.showFailedUnits(f)
+		c.quote(f, ranked(scores, worthQuoting))
+		if c.showJournalEnd(f); f.cured && !slices.Contains(shallow, f.Symptom) {
+			c.mention(f, "Related", slices.DeleteFunc(ranked(scores, worthQuoting), func(k *clue) bool { return !k.weighty() }))
 			continue
 		}
 		c.quote(f, c.refrainsOf(f))
@@ -330,20 +351,22 @@ func (c *Cluster) quote(f *Finding, clues []*clue) {
 	if said.learn(f.text()); f.cured {
 		room--
 	}
+	// A driver that does not know a node may say why it could not register it.
+	deeper := f.Symptom == "host-unknown"
 	for _, k := range clues {
 		text := k.text
 		if k.sort == lingering {
 			text = k.about.Name + " " + k.label
 		}
-		if room == 0 || !said.isNews(text) || restates(f, k) {
+		if room == 0 || !said.isNews(text) || restates(f, k) || k.sort == lingering && k.about == f.Object && f.ID == podFailingRule.ID {
 			continue
 		}
 		room--
 		said.learn(k.String())
 		f.Evidence = append(f.Evidence, "Related: "+k.String())
-		if s := c.symptomOf(speakerAround(f, k), k.text); s != nil && !f.cured && c.travels(s) && !k.ofProbe() {
+		if s := c.symptomOf(speakerAround(f, k), k.text); s != nil && (!f.cured || deeper && k.ofDriver() && k.count >= 3 && s.name != f.Symptom) && c.travels(s) && !echoes(f, k, s) {
 			rest := f.Remedy
-			f.cured, f.Remedy = true, ""
+			f.cured, f.Remedy, deeper = true, "", false
 			f.advise("If what is related is the cause (%s): %s", s.name, s.advice)
 			if k.node != "" && slices.Contains(f.Nodes(), k.node) {
 				c.adviseSteps(f, s, k.text, k.node)
@@ -351,6 +374,11 @@ func (c *Cluster) quote(f *Finding, clues []*clue) {
 			f.addLine(rest)
 		}
 	}
+}
+
+// echoes reports whether a clue only tells that others do not reach what has failed.
+func echoes(f *Finding, k *clue, s *symptom) bool {
+	return k.ofProbe() || f.ID == podFailingRule.ID && k.about != f.Object && strings.Contains(k.text, "connection refused") && s.name == "unreachable"
 }
 
 // speakerAround is whose words a clue near a finding may be taken for.

@@ -84,11 +84,11 @@ func (c *Cluster) gatherLoudest() (clues []*clue) {
 	const most = 300
 	weighed := 0
 	for _, k := range c.clues() {
-		stands := k.sort == logged && k.count >= 3 && c.newerThan(k.last, joinWarnAfter) && !machineless.MatchString(k.text) || k.sort == conditioned
+		stands := k.sort == logged && k.count >= 3 && c.newerThan(k.last, lingersAfter) && !machineless.MatchString(k.text) || k.sort == conditioned
 		if !stands || weighed == most || len(c.sayers()[k.gist()]) > 3 {
 			continue
 		}
-		if weighed++; c.weight(k) >= 2 {
+		if weighed++; c.weight(k) >= 2 || k.weighty() {
 			clues = append(clues, k)
 		}
 	}

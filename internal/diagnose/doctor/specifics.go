@@ -108,8 +108,19 @@ func adviseCloudSecret(c *Cluster, f *Finding, _, _ string) {
 	}
 }
 
+// ownOutput matches the lines in which an operator misses what it has itself failed to make.
+var ownOutput = regexp.MustCompile(`(?m)(missing required resources: \[?configmaps|RevisionControllerDegraded: configmaps? \S+ not found).*$`)
+
+var unrequested = regexp.MustCompile(`'([\w+.-]+)' is not currently requested`)
+
+func adviseUnrequested(_ *Cluster, f *Finding, message, node string) {
+	if m := unrequested.FindStringSubmatch(message); m != nil && node != "" {
+		f.run(OnHost(node, "rpm-ostree", "install", "--allow-inactive", m[1])...)
+	}
+}
+
 func adviseNamedObjects(c *Cluster, f *Finding, message, _ string) {
-	for _, m := range namedObject.FindAllStringSubmatch(message, 3) {
+	for _, m := range namedObject.FindAllStringSubmatch(ownOutput.ReplaceAllString(message, ""), 3) {
 		f.runOnce(fmt.Sprintf("It names %s %s. Correct that, or restore it if it is gone:", m[1], m[2]),
 			c.kubectl(), "get", strings.ToLower(m[1])+"s", "-A", "--field-selector", "metadata.name="+m[2])
 	}
@@ -162,5 +173,19 @@ func adviseScheduling(_ *Cluster, f *Finding, message, _ string) {
 		f.advise("No node that takes pods has the labels that it selects. Label one, or correct the selector in %s, or the default one of its namespace or the Scheduler.", where)
 	default:
 		f.advise("Add a node that suits it, or ask for fewer replicas.")
+	}
+}
+
+var unquotedValue = regexp.MustCompile(`"([\w./-]+)":(true|false|\d+)[,}]`)
+
+// adviseUnquoted finds the MachineSet with the label that a decoder has stopped at.
+func adviseUnquoted(c *Cluster, f *Finding, message, _ string) {
+	for _, m := range unquotedValue.FindAllStringSubmatch(message, maxEvidence) {
+		for i := range c.MachineSets {
+			if set := &c.MachineSets[i]; set.Spec.Template.Spec.Labels[m[1]] == m[2] || set.Spec.Template.Labels[m[1]] == m[2] {
+				f.runOnce(fmt.Sprintf("MachineSet %s has the label %s: %s. Put its value in quotes:", set.Name, m[1], m[2]),
+					c.kubectl(), "-n", set.Namespace, "edit", "machineset.machine.openshift.io/"+set.Name)
+			}
+		}
 	}
 }

@@ -47,6 +47,8 @@ var machineSymptoms = []symptom{
 		advice: "An instance of that type cannot be migrated. Set onHostMaintenance to Terminate in the providerSpec.", inConfig: true},
 	{name: "boot-image", of: ofMachine, pattern: `(\bAMI|InvalidAMI|\bimages?\b|\btemplate\b).{0,120}(not ?found|does not exist|could not be found|not available)|(no|find|getting) (an? )?(image|AMI|template)`, inConfig: true,
 		advice: "The image or the template that its providerSpec names is not there, in this region or for this account. Restore it, or name the one that a working MachineSet has."},
+	{name: "provider-unable", of: ofMachine, pattern: `operation (is )?not supported|not implemented|unsupported (API|protocol) version|Internal ?Server ?Error`,
+		advice: "The cloud or the hypervisor cannot do what the provider asks, which is seldom the providerSpec's fault. Read its own log, and compare its version with those that this release supports: upgrade or downgrade one of them."},
 	{name: "provider-spec", of: ofMachine, inConfig: true, vague: true, pattern: `not ?found|does not exist|could not be found|unable to (get|find)|no (subnet|workspace|security group)|must be|not valid|not available in|smaller than|is missing|invalid|unsupported|not supported|unmarshal|provider ?spec|machine config|multiple`,
-		advice: "Its providerSpec lacks a value, or has one that the cloud does not know or take: an image, a network, a type or a zone. Correct what the message names."},
+		advice: "Most likely its providerSpec lacks a value, or has one that the cloud does not know or take: an image, a network, a type or a zone. Correct what the message names, there or in the cloud."},
 }

@@ -18,6 +18,8 @@ var nodeSymptoms = []symptom{
 		advice: "The OS image is staged or booted already, from an attempt that was cut short. Remove the pending deployment.", onHost: []string{"rpm-ostree cleanup --pending"}},
 	{name: "kernel-switch", of: ofNode, pattern: `kernel-(rt|64k)\S* is already requested|override (remove|reset) kernel.*(not currently requested|already|no overrides)`,
 		advice: "The daemon switches the kernel, and the node has some of that switch already. Compare its overrides with kernelType: reset them on the node, or take a release that mends this.", parts: `^kernelType `, onHost: []string{"rpm-ostree status -v"}},
+	{name: "package-gone", of: ofNode, pattern: `--uninstall.*is not currently requested`,
+		advice: "The update removes a package that the node no longer has layered. Layer it again, so that the removal finds it; no MachineConfig is at fault.", onHost: []string{"rpm-ostree status -v"}, more: adviseUnrequested},
 	{name: "packages", of: ofNode, pattern: `--(un)?install\b|rpm-ostree override|hardlinking|depsolve|packages? not found|no enabled repositories|nothing provides|base packages would be|no packages in transaction|conflicting requests|is already (provided|requested)|not currently requested|extension.*(missing|verification|no valid package)|after applying extensions|packages for extensions|query RPM database`,
 		advice: "The packages of an extension, or ones layered by hand, do not fit the OS image. Remove what was layered or overridden by hand, or take the extension out.",
 		onHost: []string{"rpm-ostree status -v"}, parts: `^(extension|kernelType) `, more: adviseLayered},

@@ -24,6 +24,8 @@ type Complaint struct {
 	Text        string
 	Count       int
 	First, Last time.Time
+	// Unit is the one that failed just after it, in a journal.
+	Unit string `json:",omitempty"`
 	// Grave is set where the program itself calls it an error.
 	Grave bool
 	// Faint is set for a line that only warns or waits, or is only the last.
@@ -42,37 +44,18 @@ const (
 	maxComplaintBytes = 16 << 20
 )
 
-// tail keeps at least the last tailBytes that were written to it.
-type tail struct {
-	text []byte
-	cut  bool
-}
-
-func (t *tail) Write(p []byte) (int, error) {
-	if len(t.text) > 4*tailBytes {
-		t.text, t.cut = append(t.text[:0], t.text[len(t.text)-tailBytes:]...), true
-	}
-	t.text = append(t.text, p...)
-	return len(p), nil
-}
-
-func (t *tail) wholeLines() []byte {
-	if !t.cut && len(t.text) <= tailBytes {
-		return t.text
-	}
-	_, rest, _ := bytes.Cut(t.text[max(0, len(t.text)-tailBytes):], []byte("\n"))
-	return rest
-}
-
 var (
-	troubleMarks = bytes.Split([]byte("rror|ERROR|ailed|ailure|nable to|annot |ould not|ouldn't|denied|refused|timed out|orbidden|nvalid|gnoring |efusing|ejected|oo many|xceed|not permitted|not allowed|not supported|panic|atal|FATAL|FAIL|Timed out|ut of memory|oom-kill|segfault|dumped core|lockup|BUG:|table full|ordering cycle|o space left|nauthorized|x509:|orrupt|ink is Down|ead-only file| E0| E1| F0| F1"), []byte("|"))
-	faintMarks   = bytes.Split([]byte(`aiting|ot found|o such |issing|too long|ot ready|nhealthy|kipping|xpired|imeout|in use|ismatch|nknown |nsupported|onflict|locked|stuck|etrying|nsufficient|xhausted|ot exist|uplicate|llegal|navailable|nreachable|ropping|hrottl|verflow|atchdog|Killed|WARN| W0| W1|"warn|=warn| W `), []byte("|"))
+	troubleMarks = bytes.Split([]byte("rror|ERR|CRITICAL|ailed|ailure|nable to|annot |ould not|ouldn't|denied|refused|timed out|orbidden|nvalid|gnoring |efusing|ejected|oo many|xceed|not permitted|not allowed|not supported|panic|atal|FATAL|FAIL|Timed out|ut of memory|oom-kill|segfault|dumped core|lockup|BUG:|table full|ordering cycle|o space left|nauthorized|x509:|orrupt|ink is Down|ead-only file| E0| E1| F0| F1"), []byte("|"))
+	faintMarks   = bytes.Split([]byte(`aiting|an't |ot found|o such |issing|too long|ot ready|nhealthy|kipping|xpired|imeout|in use|ismatch|nknown |nsupported|onflict|locked|stuck|etrying|nsufficient|xhausted|ot exist|uplicate|llegal|navailable|nreachable|ropping|hrottl|verflow|atchdog|Killed|WARN| W0| W1|"warn|=warn| W `), []byte("|"))
 	// lineHeader starts a program's own line, as opposed to one of a file that it prints: klog's, Go's, logfmt, JSON or zap's.
-	lineHeader  = regexp.MustCompile(`^(?:([IWEF])\d{4} [^\]]*\] |\d{4}/\d\d/\d\d [\d:.]+ |(?:[\d-]{10} [\d:.]+ )?[IWEC] \| |time=\S+ |\d{4}-\d\d-\d\dT\S+\t|(?:level=|\{"(?:level|ts|time|severity|msg)"))`)
-	graveLevel  = regexp.MustCompile(`(?i)^ERROR\t|level"?[=:] ?"?(error|fatal|panic)`)
-	journalLine = regexp.MustCompile(`^([A-Z][a-z]{2} [ \d]\d [\d:.]+|\d{4}-\d\d-\d\dT\S+) (\S+) \S+: `)
+	lineHeader = regexp.MustCompile(`^(?:([IWEF])\d{4} [^\]]*\] |\d{4}/\d\d/\d\d [\d:.]+ |(?:[\d-]{10} [\d:.]+ )?[IWEC] \| |time=\S+ |\d{4}-\d\d-\d\dT\S+\t|[\d-]{10}[ T][\d:.,]{8,}Z?[ |]|(?:level=|ts=|\[(?:ERROR|WARN|WARNING|INFO)\]|\{"(?:level|log\.level|ts|time|@?timestamp|severity|msg|logger|caller)"))`)
+	graveLevel = regexp.MustCompile(`(?i)^ERROR\t|(?-i:^\[?(ERROR|CRITICAL|FATAL)\b|\|(ERR|EMER)\|)|^\S+: (?-i:ERROR|FATAL): |level"?[=:] ?"?(error|fatal|panic)`)
 	// cutOff is chatter that counts in a journal: it is all that a kubelet says when it cannot use the API server.
 	cutOff = regexp.MustCompile(`dial tcp|x509|Unauthorized|system:anonymous`)
+	// lasting is chatter that does not pass by itself: a client that cannot decode or may not read what it watches.
+	lasting = regexp.MustCompile(`[Ff]ailed to list.*(error found in #|unmarshal|decod|is forbidden|conversion webhook)`)
+	// apiRemark is the API server's remark on a request that it has carried out.
+	apiRemark = regexp.MustCompile(`unknown field \\*"[\w.\[\]]*creationTimestamp|warnings\.go:.* deprecated`)
 	// harmless are a success that has the word "error" in it, and a load balancer's probe.
 	harmless = regexp.MustCompile(`(?i)err(or)?"?[=:] ?("?<nil>|null\b|nil\b|"")|\b(no|0|without) (errors?|fail)|TLS handshake error.*(EOF|reset by peer)`)
 )
@@ -191,6 +174,10 @@ func (s *Snapshot) keepComplaints(namespace, pod, node string, end *tail) {
 	controller := source != nil && source.program != ConfigDaemon && source.program != ConfigServer || namespace == machineNamespace
 	lastEnd, beforeUsage := lastLine(text)
 	byShape, at := map[string]*seen{}, 0
+	var units map[int]string
+	if pod == "" {
+		units = unitsFailed(text)
+	}
 	var (
 		open         *seen
 		openAt, read int
@@ -201,7 +188,10 @@ func (s *Snapshot) keepComplaints(namespace, pod, node string, end *tail) {
 			continue
 		}
 		last := pod != "" && read == lastEnd
-		c, is := complaintIn(line, pod == "", last, controller)
+		c, is := complaintIn(line, pod == "", last || units[at] != "", controller)
+		if c.Unit = units[at]; c.Unit != "" {
+			c.Routine, c.ifAiling = false, false
+		}
 		if last && beforeUsage && !printsFiles {
 			c.Grave, c.Faint, c.Routine, c.ifAiling = true, false, false, true
 		} else if c.ifAiling && printsFiles {
@@ -212,10 +202,11 @@ func (s *Snapshot) keepComplaints(namespace, pod, node string, end *tail) {
 		}
 		shape := c.Node + " " + shapeOf(c.Text)
 		if earlier := byShape[shape]; earlier != nil {
-			earlier.Text, earlier.Last, earlier.at = c.Text, c.Last, at
+			earlier.Text, earlier.Last, earlier.at, earlier.Unit = c.Text, c.Last, at, cmp.Or(c.Unit, earlier.Unit)
 			earlier.Count++
 		} else {
-			byShape[shape] = &seen{c, at, chatter.Match(line) && (pod != "" || !cutOff.Match(line)) || marking.Match(line) || pod == "" && raced.Match(line) || !c.Grave && harmless.MatchString(c.Text)}
+			passing := chatter.Match(line) && !lasting.Match(line) && (pod != "" || !cutOff.Match(line)) || !c.Grave && apiRemark.Match(line)
+			byShape[shape] = &seen{c, at, passing || marking.Match(line) || pod == "" && raced.Match(line) || !c.Grave && harmless.MatchString(c.Text)}
 		}
 		if kept := byShape[shape]; last && kept.Routine && kept.Count == 1 {
 			kept.Routine, kept.ifAiling = false, true
@@ -228,15 +219,17 @@ func (s *Snapshot) keepComplaints(namespace, pod, node string, end *tail) {
 	slices.SortFunc(all, func(a, b *seen) int { return cmp.Compare(b.at, a.at) })
 	// Each host of a journal has room of its own, for each sort of line.
 	type shelf struct {
-		host                   string
-		faint, routine, denies bool
+		host                          string
+		faint, routine, denies, spare bool
 	}
 	kept := map[shelf]int{}
 	for _, c := range all {
-		its, room := shelf{c.Node, c.Faint, c.Routine, c.Routine && Denies(c.Text)}, complaintsPerLog
+		its, room := shelf{c.Node, c.Faint, c.Routine, c.Routine && Denies(c.Text), false}, complaintsPerLog
 		if c.Faint {
 			room = faintPerLog
 		}
+		// Later chatter does not crowd out what was repeated, or ended a unit.
+		its.spare = kept[its] >= room && (c.Unit != "" || c.Count >= 3 && !c.Faint)
 		if kept[its]++; kept[its] <= room {
 			c.Namespace, c.Pod, c.Node = namespace, pod, cmp.Or(c.Node, node)
 			s.keepComplaint(c.Complaint)
@@ -285,8 +278,15 @@ func (d *dump) placeComplaints() {
 		ailing[objectKey{d.Pods[i].Namespace, d.Pods[i].Name}] = Ailing(&d.Pods[i]) || Unready(&d.Pods[i])
 	}
 	d.Complaints = slices.DeleteFunc(d.Complaints, func(c Complaint) bool { return c.ifAiling && !ailing[objectKey{c.Namespace, c.Pod}] })
+	namespaces := map[string]string{}
+	for key := range d.buffered[podKind] {
+		namespaces[key.name] = max(namespaces[key.name], key.namespace)
+	}
 	for i := range d.Complaints {
 		c := &d.Complaints[i]
+		if c.Namespace == "" && c.Pod != "" { // A log that was saved by hand has only its name.
+			c.Namespace = namespaces[c.Pod]
+		}
 		if pod := d.buffered[podKind][objectKey{c.Namespace, c.Pod}]; pod != nil {
 			c.Node = pod.Spec.NodeName
 		}

@@ -70,3 +70,33 @@ func TestOnlyAUsageThatEndsALogPointsAtTheLineBeforeIt(t *testing.T) {
 		}
 	}
 }
+
+func TestADecisiveLineSurvivesWhateverFollowsIt(t *testing.T) {
+	var journal strings.Builder
+	journal.WriteString("Mar 01 09:00:00 w1 setup[2]: the bridge is odd\nMar 01 09:00:00 w1 systemd[1]: a.service: Failed with result 'exit-code'.\n")
+	journal.WriteString("Mar 01 09:00:00 w2 crio[3]: failed to read its config\n")
+	for i := range 20_000 {
+		fmt.Fprintf(&journal, "Mar 01 10:00:00 w1 kubelet[4]: failed to see pod p%d\n", i)
+	}
+	s := newSnapshot(Files)
+	check(t, s.readJournal("a.log", bufio.NewReader(strings.NewReader(journal.String()))))
+	for _, want := range [][3]string{{"w1", "the bridge is odd", "a.service"}, {"w2", "failed to read its config", ""}} {
+		if !slices.ContainsFunc(s.Complaints, func(c Complaint) bool { return want == [3]string{c.Node, c.Text, c.Unit} }) {
+			t.Errorf("%q is lost", want)
+		}
+	}
+}
+
+func TestAnErrorIsKnownInAnyUsualFormat(t *testing.T) {
+	for _, line := range []string{
+		"2026-03-01 11:00:00,123 ERROR the array is gone",
+		"2026-03-01T11:00:00.123Z|00012|bridge|ERR|the port is gone",
+		"[ERROR] plugin/errors: the server is gone",
+		`{"timestamp":"x","level":"error","msg":"gone"}`,
+		"ts=x level=error msg=gone",
+	} {
+		if c, is := complaintIn([]byte(line), false, false, false); !is || !c.Grave || c.ifAiling {
+			t.Errorf("%s gives %+v", line, c)
+		}
+	}
+}

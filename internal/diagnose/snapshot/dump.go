@@ -112,13 +112,23 @@ func (d *dump) visit(e entry, content io.Reader) error {
 	}
 	r := d.buffer
 	r.Reset(transform.NewReader(content, unicode.BOMOverride(transform.Nop)))
+	if e.role == maybeJournal || e.form == "" && (e.role == objects || e.role == maybeObjects) {
+		if head, _ := r.Peek(readBuffer); looksLikeJournal(head) {
+			e.role = journal
+		}
+	}
 	switch e.role {
+	case maybeJournal:
+		head, _ := r.Peek(readBuffer)
+		if _, first := unstamped(string(head[:min(len(head), 200)])); lineHeader.MatchString(first) {
+			return d.readTail("", strings.TrimSuffix(path.Base(e.name), ".log"), "", r)
+		}
 	case podLog, previousLog, proxyLog:
 		return d.readContainerLog(e, r)
 	case bystanders:
 		d.readBystanders(r)
 	case journal:
-		return d.readTail("", "", "", r)
+		return d.readJournal(e.name, r)
 	case timestamp:
 		d.readTimestamps(r)
 	case onDisk:

@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -26,6 +27,8 @@ const (
 	bystanders
 	// journal is that of a unit, on one node or several.
 	journal
+	// maybeJournal is a log that its path does not place, which is read if it looks like a journal, or like a program's log.
+	maybeJournal
 	timestamp
 	onDisk
 	// configMapKey is an Insights file that stands for one key of a ConfigMap.
@@ -63,7 +66,7 @@ var (
 // classifyGiven is for a file that the user named, which is read whatever it is called.
 func classifyGiven(name string) entry {
 	e := classify(name)
-	if e.role == ignored || e.role == maybeObjects {
+	if e.role == ignored || e.role == maybeObjects || e.role == maybeJournal {
 		e = entry{role: objects}
 	}
 	e.name = path.Base(name)
@@ -87,12 +90,14 @@ func classify(name string) entry {
 		e.role = timestamp
 	case last >= 2 && parts[last-2] == "machine_config_ondisk":
 		e.role, e.owner = onDisk, parts[last-1]
-	case last >= 2 && (parts[last-2] == "host_service_logs" && strings.HasSuffix(file, "_service.log") || parts[last-2] == "nodes" && file == parts[last-1]+"_logs_kubelet"):
+	case last >= 2 && (parts[last-2] == "host_service_logs" && suffix == ".log" || parts[last-2] == "nodes" && file == parts[last-1]+"_logs_kubelet"):
 		e.role = journal
 	case (suffix == ".log" || suffix == ".txt") && (strings.HasPrefix(file, "journal") || last >= 1 && parts[last-1] == "journals"):
 		e.role = journal
 	case suffix == ".log":
-		e.placeLog(parts)
+		if e.placeLog(parts); e.role == ignored && !slices.Contains(parts[max(0, last-5):], "pods") {
+			e.role = maybeJournal
+		}
 	case slices.Contains(objectSuffixes, suffix) && e.placeInMustGather(parts):
 	case e.placeInInsights(parts):
 	case slices.Contains(archiveSuffixes, suffix):
@@ -186,6 +191,9 @@ func (e *entry) placeInInsights(parts []string) bool {
 	return e.role != ignored
 }
 
+// addOn matches the pods that act on the cluster, in whatever namespace they were installed.
+var addOn = regexp.MustCompile(`(^|-)(operator|controller|csi|webhook|provisioner|autoscaler|cni)-`)
+
 // placeLog finds the pod in the path: the one under a namespace of the platform, or else the first element that is named after a known program.
 func (e *entry) placeLog(parts []string) {
 	file := parts[len(parts)-1]
@@ -194,7 +202,7 @@ func (e *entry) placeLog(parts []string) {
 	}
 	proxy := slices.ContainsFunc(parts[max(0, len(parts)-3):], func(part string) bool { return strings.Contains(part, "-proxy") })
 	for i := max(0, len(parts)-7); i+3 < len(parts); i++ {
-		if Platform(parts[i]) && (parts[i+1] == "pods" || parts[i+1] == "logs") { // The latter is Insights'.
+		if (parts[i+1] == "pods" || parts[i+1] == "logs") && Platform(parts[i]) || parts[i+1] == "pods" && addOn.MatchString(parts[i+2]) { // Insights has "logs".
 			if i+4 < len(parts) {
 				e.container = parts[i+3]
 			}
