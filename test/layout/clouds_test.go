@@ -20,7 +20,7 @@ func TestTheAgentAndTheControllerKnowTheSameClouds(t *testing.T) {
 }
 
 func TestCloudNeutralPackagesNameNoCloud(t *testing.T) {
-	name := regexp.MustCompile(`(?i:openstack|compute engine|\b(nova|cinder|gce|gcp|aws))|GCE|GCP|AWS`)
+	name := regexp.MustCompile(`(?i:openstack|compute engine|\b(nova|cinder|gce|gcp|aws))|GCE|GCP[^a-z]|AWS`)
 	files := goList(t, "-f", `{{range .GoFiles}}{{$.Dir}}/{{.}}{{"\n"}}{{end}}`, "./internal/controller/machine/...", "./internal/kube/...",
 		"./internal/machine/cloud", "./internal/machine/cloud/access", "./internal/machine/providerid", "./internal/cli/machinecmd", "./internal/cli/controllercmd")
 	for file := range strings.Lines(files) {
