@@ -281,6 +281,9 @@ func (c *Cluster) adviseBlocker(f *Finding, node string, b drain.Blocker) {
 		return
 	}
 	if b.Cause == drain.CauseRefused && len(b.Budgets) == 0 && c.adviseSymptom(f, ofOperator, b.Why, "") != nil {
+		if namespace, _, _ := strings.Cut(b.Pod, "/"); f.Symptom == "webhook-denies" && !snapshot.Platform(namespace) {
+			f.advise("If an operator is to move the pod, its log says what it waits for. Only if the pod's owner agrees and its data has a healthy copy elsewhere, delete the pod by hand.")
+		}
 		return
 	}
 	if budget := c.budgetOf(b); b.Cause == drain.CauseRefused && budget != nil && budget.Status.CurrentHealthy >= budget.Status.ExpectedPods && budget.Status.DesiredHealthy >= budget.Status.ExpectedPods {
@@ -316,6 +319,9 @@ func (c *Cluster) adviseBlocker(f *Finding, node string, b drain.Blocker) {
 			}
 		}
 		if n := c.Member(node); n != nil && n.Object != nil && n.Unhealthy == "" {
+			if c.adviseRefusedRemoval(f, node) {
+				return
+			}
 			c.adviseUnendingPods(f, node)
 			f.advise("Once its processes are gone, remove the pod's record. Not before: a second copy would start beside it.")
 			on("delete", "pod", b.Pod, "--force", "--grace-period=0")

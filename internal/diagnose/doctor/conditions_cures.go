@@ -58,11 +58,12 @@ var hostFaults = []struct {
 	pattern *regexp.Regexp
 	advice  string
 }{
+	{regexp.MustCompile(`(?i)adopt.*(image information|image_source)`), "The host runs already, and cannot be adopted without an image. Set spec.image, or link the host to its Machine. Do not provision it again or delete it: that may wipe its disks."},
 	{regexp.MustCompile(`(?i)root device|no suitable device`), "No disk of the host fits its rootDeviceHints. Correct them from the disks that its inspection lists."},
 	{regexp.MustCompile(`(?i)writing image to device|ImageWriteError|no medium found`), "The image cannot be written to the disk that was chosen. Name the right one in spec.rootDeviceHints, from the disks that its inspection lists."},
 	{regexp.MustCompile(`(?i)checksum|download(ing)? (of )?image|image (href|download)`), "The host's image cannot be fetched, or does not match its checksum. Correct spec.image, in the MachineSet's template too, and see that the host reaches that server."},
 	{regexp.MustCompile(`(?i)certificate.verify.failed`), "Its BMC's certificate is not trusted. Give the BMC one that is, or set spec.bmc.disableCertificateVerification."},
-	{regexp.MustCompile(`(?i)MAC.*(conflict|already)`), "Another host has that boot MAC address. Correct spec.bootMACAddress, or delete the stale host."},
+	{regexp.MustCompile(`(?i)MAC.*(conflict|already)`), "Another host has that boot MAC address. Correct spec.bootMACAddress, or delete the other host only if no Machine or node uses it: deleting a provisioned host wipes its disks."},
 	{regexp.MustCompile(`(?i)power state|ipmi|redfish|bmc|credentials|virtual ?media`), "Its BMC does not answer or refuses. Correct spec.bmc: the address and its driver, the Secret, and disableCertificateVerification."},
 	{regexp.MustCompile(`(?i)inspect|introspect|timeout|timed out|that step takes`), "Watch the host's console: it must boot the provisioning image, and reach the metal3 pod. Check its BMC, its boot MAC address and the provisioning network."},
 }

@@ -80,6 +80,12 @@ func (c *Cluster) explainByJournal(f *Finding, m *machinev1.Machine) bool {
 	}
 	origins := c.ownersOnly(c.followLeads(f, clues[0].text, pool, ""))
 	f.advise("If that journal is this Machine's, cure what it reports.")
+	// The cluster has rendered and served that config, so it is the reader that is too old.
+	if s := c.symptomOf(ofNode|ofKubelet, clues[0].text); s != nil && s.name == "ignition-version" {
+		f.Symptom, f.cured = s.name, true
+		f.advise("The programs of its boot image are too old for the Ignition version that the cluster serves; the MachineConfigs need no change. Let any update of its pool finish, give its MachineSet a boot image of this release, and replace the Machine.")
+		return true
+	}
 	s := c.adviseSymptom(f, ofNode|ofKubelet, clues[0].text, "")
 	if len(origins) == 0 {
 		origins = c.followSymptom(f, s, pool)
@@ -87,6 +93,8 @@ func (c *Cluster) explainByJournal(f *Finding, m *machinev1.Machine) bool {
 	if len(origins) > 0 {
 		f.advise("If the config is at fault, correct it, and replace the Machine:")
 		c.adviseEdits(f, origins)
+	} else if f.Symptom == "os-update" {
+		f.advise("A first boot runs the programs of the boot image. If they are what fails, give its MachineSet a boot image of this release, and replace the Machine.")
 	}
 	return true
 }

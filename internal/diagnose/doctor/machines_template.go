@@ -67,6 +67,7 @@ func (c *Cluster) adviseTemplate(f *Finding, m *machinev1.Machine) {
 		f.run(c.onMachine("edit", m)...)
 		return
 	}
+	c.guardVolumes(f, m)
 	f.advise("If the providerSpec is at fault, correct it in MachineSet %s. This Machine keeps the old one, so then delete it:", owner.Name)
 	f.run(c.kubectl(), "-n", m.Namespace, "edit", "machineset.machine.openshift.io/"+owner.Name)
 	f.run(c.onMachine("delete", m)...)

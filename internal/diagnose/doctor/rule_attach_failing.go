@@ -167,7 +167,7 @@ func checkAttachFailing(c *Cluster) (findings []*Finding) {
 				}
 			}
 			f.cured = true
-			f.advise("The volume is still attached to another machine. It is freed when its pod there has ended; a dead node must first be marked out of service, or deleted. If no node of the cluster has it, detach it in the cloud.")
+			f.advise("The volume is still attached to another machine. It is freed when its pod there has ended; a dead node must first be marked out of service, or deleted. If no node of the cluster has it, detach it in the cloud, once the machine that has it is off or has unmounted it.")
 		default:
 			f.blames = append(f.blames, c.driverSuspects(about.Name, said)...)
 			if s := c.adviseSymptom(f, ofAttach|ofCloud, said, c.nodeNamed(about)); s != nil {

@@ -59,6 +59,7 @@ func checkFirstBootFailing(c *Cluster, others []*Finding) []*Finding {
 		f.Summary = "New machines cannot fetch their config: a client refuses the server's certificate, " + count(len(failures), "time") + " in the last hour"
 		f.advise("If that address is a new machine or its load balancer, the machine's console says why. Its user data must have the server's CA, and the certificate must be valid now and have the server's name as a SAN. The cluster's own user data:")
 		f.run("oc", "-n", "openshift-machine-api", "describe", "secret/worker-user-data-managed")
+		f.advise("If the console speaks of SANs or of a legacy Common Name, issue Secret machine-config-server-tls again with that name as a SAN.")
 		return []*Finding{f}
 	}
 	for _, other := range others {

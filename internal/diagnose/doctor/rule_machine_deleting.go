@@ -114,16 +114,39 @@ func (c *Cluster) explainDeletion(f *Finding, m *machinev1.Machine) []drain.Bloc
 		f.Summary += ": its instance has yet to go"
 		f.addEvidence("Its finalizers are: %s.", joinFew(m.Finalizers))
 		if host := hostOf(m); host != "" {
-			f.advise("Its BareMetalHost must be deprovisioned, which takes a BMC that answers. Cure that, or detach or delete the host:")
+			f.advise("Its BareMetalHost must be deprovisioned, which takes a BMC that answers. Cure that, or detach or delete the host. Deprovisioning wipes its disks, so first save what they hold:")
 			f.run(c.kubectl(), "-n", m.Namespace, "describe", "baremetalhost/"+host)
 			break
 		}
+		c.guardVolumes(f, m)
 		if c.adviseSymptom(f, ofCloud|ofDeletion, c.machineComplaint(m), "") == nil {
 			f.advise("See what the cloud answers. Credentials and deletion protection are the usual causes:")
 		}
 		c.adviseMachineLog(f, m)
 	}
 	return nil
+}
+
+// guardVolumes goes before any advice that ends a Machine's instance.
+func (c *Cluster) guardVolumes(f *Finding, m *machinev1.Machine) {
+	if m.Status.NodeRef == nil {
+		return
+	}
+	var volumes []string
+	for i := range c.Attachments {
+		if a := &c.Attachments[i]; a.Spec.NodeName == m.Status.NodeRef.Name && a.Status.Attached {
+			volumes = append(volumes, volumeOf(a)+" (VolumeAttachment "+a.Name+")")
+		}
+	}
+	if n := c.Node(m.Status.NodeRef.Name); n != nil && len(volumes) == 0 {
+		for _, v := range n.Status.VolumesAttached {
+			volumes = append(volumes, string(v.Name))
+		}
+	}
+	if len(volumes) > 0 {
+		f.addEvidence("Its node still has %s attached: %s.", count(len(volumes), "volume"), joinFew(volumes))
+		f.advise("First see in the cloud that its volumes are detached: deleting an instance can destroy the disks that it has.")
+	}
 }
 
 const excludeDrainKey = "machine.openshift.io/exclude-node-draining"
@@ -172,6 +195,7 @@ func (c *Cluster) explainDeletionDrain(f *Finding, m *machinev1.Machine) []drain
 	if c.drainsDeadNode(m) {
 		f.Summary += ", and is NotReady" + c.durationSuffix(n.ReadyChanged)
 		f.addEvidence("Only a running kubelet can confirm that an evicted pod has stopped.")
+		c.guardVolumes(f, m)
 		f.advise("Make sure in the cloud's console that the instance is stopped. Then let the deletion skip the drain:")
 		f.run(c.onMachine("annotate", m, excludeDrainKey+"=")...)
 	}

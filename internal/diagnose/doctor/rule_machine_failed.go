@@ -43,6 +43,7 @@ func checkMachineFailed(c *Cluster) (findings []*Finding) {
 			f.advise("Correct the template, or the replacement fails in the same way:")
 			f.run(c.kubectl(), "-n", m.Namespace, "edit", "machineset.machine.openshift.io/"+owner.Name)
 		}
+		c.guardVolumes(f, m)
 		if owner == nil {
 			f.advise("A Failed Machine is never tried again, and nothing replaces this one. Create its replacement, then delete it:")
 		} else {

@@ -61,6 +61,7 @@ func checkMachineProvisioning(c *Cluster) (findings []*Finding) {
 		} else if state := stoppedState(m); state != "" && f.Severity != Info {
 			f.Summary, f.similar = f.Summary+": its instance is "+state, f.similar+state
 			c.adviseSymptom(f, ofMachine, complaint, "")
+			c.guardVolumes(f, m)
 			f.advise("The instance was made, and does not run. Power it on in the cloud, which says why if it cannot; or delete the Machine, to have another made:")
 			f.run(c.onMachine("delete", m)...)
 		} else if phase == machinev1.PhaseProvisioned {

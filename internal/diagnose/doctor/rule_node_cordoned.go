@@ -2,7 +2,9 @@ package doctor
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
+	"time"
 
 	"github.com/nodetend/nodetend/internal/drain"
 	"github.com/nodetend/nodetend/internal/rollout"
@@ -14,8 +16,14 @@ var nodeCordonedRule = Rule{
 forgotten cordon stops the pool's updates, and on OpenShift nothing says so.
 
 Uncordon the node if the work on it is over. Otherwise raise the pool's maxUnavailable for that time. Where another
-operator's annotation, taint or label claims the cordon, leave the node to that operator.`,
+operator's annotation, taint or label claims the cordon, leave the node to that operator. After two hours that operator counts
+as stuck, which is an error, unless the claim is one of maintenance.`,
 }
+
+const claimStuckAfter = 2 * time.Hour
+
+// maintenanceClaim is one that a person asks for, and that lasts as long as they like.
+var maintenanceClaim = regexp.MustCompile(`(?i)mainten|medik8s\.io/drain|kubevirt\.io/drain`)
 
 func checkNodeCordoned(c *Cluster) (findings []*Finding) {
 	for _, n := range c.Members {
@@ -36,7 +44,13 @@ func checkNodeCordoned(c *Cluster) (findings []*Finding) {
 		if claim := n.cordonClaim(); claim != "" {
 			f.similar += claim
 			f.addEvidence("Another operator claims the cordon, by the %s.", claim)
-			f.advise("Leave the cordon to that operator, which lifts it when its work is done. If that takes too long, read its log.")
+			if c.age(c.drainStart(n, record)) >= claimStuckAfter && !maintenanceClaim.MatchString(claim) {
+				f.Severity, f.similar = Error, f.similar+"stuck"
+				f.addEvidence("That is longer than a drain and a reboot take, so that operator seems stuck.")
+				f.advise("Leave the cordon to that operator, and read its logs, on this node and the others, for what it waits for: a pod, or a lock that one of its own pods holds. Cure that, or restart the pod that hangs.")
+			} else {
+				f.advise("Leave the cordon to that operator, which lifts it when its work is done. If that takes too long, read its log.")
+			}
 			f.run(c.kubectl(), "describe", "node/"+n.Name)
 			if blockers := c.blockers(n.Name, nil); len(blockers) > 0 {
 				if c.age(c.drainStart(n, record)) >= drain.DefaultDeadline && c.blockedIndefinitely(n.Name, blockers) {

@@ -73,7 +73,7 @@ func checkNodeNotReady(c *Cluster) (findings []*Finding) {
 		}
 		if state := c.offState(n); state != "" && condition.Status == corev1.ConditionUnknown {
 			f.Summary, f.similar, f.cured = f.Summary+": its instance is "+state, state, true
-			f.advise("Start the instance in the cloud, whose audit log says who stopped it. If it is not to come back, delete its Machine, or else its Node.")
+			f.advise("Start the instance in the cloud, whose audit log says who stopped it. If it is not to come back, delete its Machine, or else its Node. Detach its data disks first: they may be destroyed with the instance.")
 		} else {
 			c.adviseBadUpdate(f, n, c.explainDown(f, n, condition, changed))
 		}

@@ -3,6 +3,7 @@ package doctor
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -213,6 +214,10 @@ func (c *Cluster) podFailing(pod *corev1.Pod, fault podFault, tending bool) *Fin
 	if f.similar = workload + f.Symptom + fault.container; slices.Contains(clusterWide, f.Symptom) {
 		f.similar = f.Symptom
 	}
+	if mark := mutationOf(pod); mark != "" && fault.failed {
+		f.addEvidence("An admission policy changed this pod when it was made, by its annotation %s.", mark)
+		f.advise("If that change broke it, exclude namespace %s from the policy, and delete the pod so that it is made afresh.", pod.Namespace)
+	}
 	f.advise("Cure what it reports. It is started again by itself:")
 	if fault.failed && strings.Contains(fault.state, "restart") {
 		f.run(c.kubectl(), "-n", pod.Namespace, "logs", "pod/"+pod.Name, "-c", fault.container, "--previous", "--tail=100")
@@ -228,6 +233,18 @@ func (c *Cluster) podFailing(pod *corev1.Pod, fault podFault, tending bool) *Fin
 		c.adviseBadUpdate(f, n, changed)
 	}
 	return f
+}
+
+var mutationMark = regexp.MustCompile(`kyverno\.io/.*patches|gatekeeper\.sh/mutations|sidecar\.istio\.io/status`)
+
+// mutationOf is the annotation that a mutating webhook has left on a pod, if there is one.
+func mutationOf(pod *corev1.Pod) string {
+	for _, key := range slices.Sorted(maps.Keys(pod.Annotations)) {
+		if mutationMark.MatchString(key) {
+			return key
+		}
+	}
+	return ""
 }
 
 // schedulingSuspects are what may have left a pod without a node, by the scheduler's message.

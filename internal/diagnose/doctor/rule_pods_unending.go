@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"fmt"
+	"strings"
 	"time"
 )
 
@@ -27,7 +28,29 @@ func (c *Cluster) unendingPods(n *Node) (names []string) {
 	return names
 }
 
+// adviseRefusedRemoval is for a kubelet that has ended a pod, and that a webhook does not let remove it. It reports whether that is so.
+func (c *Cluster) adviseRefusedRemoval(f *Finding, node string) bool {
+	for _, k := range c.journals()[node] {
+		s := c.symptomOf(ofKubelet, k.text)
+		if s == nil || !strings.HasPrefix(s.name, "webhook") || c.bygone(k) {
+			continue
+		}
+		for i := range c.pods[node] {
+			if pod := &c.pods[node][i]; pod.DeletionTimestamp != nil && mentions(k.text, pod.Name) {
+				f.addEvidence("%s", k)
+				f.advise("The API server does not let the kubelet remove pod %s, and a forced deletion meets the same webhook. The node is not at fault.", pod.Name)
+				c.adviseSymptom(f, ofKubelet, k.text, node)
+				return true
+			}
+		}
+	}
+	return false
+}
+
 func (c *Cluster) adviseUnendingPods(f *Finding, node string) {
+	if c.adviseRefusedRemoval(f, node) {
+		return
+	}
 	f.advise("The node is Ready, so its container runtime hangs, a volume does not unmount, or the network plugin does not let the pod go. The kubelet's journal says which; restart the runtime or the plugin, or bring the storage back.")
 	c.adviseKubeletJournal(f, node)
 }

@@ -117,7 +117,7 @@ var operatorSymptoms = []symptom{
 	{name: "unschedulable", of: ofOperator, pattern: `cannot be scheduled|nodes are available|no nodes available`,
 		advice: "A pod fits on no node.", more: adviseScheduling},
 	{name: "panic", of: ofOperator, vague: true, pattern: `panic: `,
-		advice: "The program crashes, most often on one object that it did not expect. The lines before the panic name what it was working on: correct or remove that object."},
+		advice: "The program crashes, which is a bug in it: look for a release that has the fix. If the lines before the panic name an object that it did not expect, correct or remove that object."},
 	{name: "image-unpulled", of: ofNode | ofOperator, pattern: `Back-off pulling image|ErrImagePull|ImagePullBackOff`, vague: true,
 		advice: "Its image cannot be pulled. Pull it by hand on the node to see why: the registry, its mirror, the proxy or the pull secret."},
 	{name: "pool-behind", of: ofOperator, vague: true, pattern: `pool \S+ (is not ready|has not progressed)`,

@@ -101,10 +101,29 @@ func (l LogLine) IsStep() bool {
 }
 
 // lastError is the last error of a log, or the one that led up to it if it is only the marking.
-type lastError struct{ last, detail []byte }
+type lastError struct {
+	last, detail []byte
+	// panicked is true from a panic until the program's own first frame.
+	panicked bool
+}
+
+var (
+	stackFrame   = regexp.MustCompile(`^(?:\d\S+Z )?(?:\S+/)?([\w-]+\.\S+)\([^()]*\)\s*$`)
+	libraryFrame = regexp.MustCompile(`(^| |vendor/)(runtime[./]|k8s\.io/(apimachinery|client-go)/|sigs\.k8s\.io/controller-runtime/)`)
+)
+
+// follow takes a line that is no error, and adds to a panic the function in which it happened.
+func (e *lastError) follow(line []byte) {
+	if !e.panicked {
+		return
+	}
+	if m := stackFrame.FindSubmatch(line); m != nil && !libraryFrame.Match(line) {
+		e.last, e.panicked = slices.Concat(bytes.TrimSpace(e.last), []byte(", in "), m[1]), false
+	}
+}
 
 func (e *lastError) see(line []byte) {
-	e.last = append(e.last[:0], line...)
+	e.last, e.panicked = append(e.last[:0], line...), bytes.Contains(line, []byte("panic: "))
 	if !marking.Match(line) && !chatter.Match(line) {
 		e.detail = append(e.detail[:0], line...)
 	}
@@ -195,6 +214,8 @@ func (s *Snapshot) readLog(namespace, pod, node string, r *bufio.Reader, previou
 		short, failed := line[:min(len(line), maxLogLine)], isError(line)
 		if failed {
 			failure.see(short)
+		} else {
+			failure.follow(short)
 		}
 		if previous {
 			continue
