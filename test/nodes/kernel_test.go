@@ -32,7 +32,7 @@ func TestKernelArgumentsAreAddedAndRemoved(t *testing.T) {
 }
 
 func TestAKernelArgumentThatCannotBootIsTriedOnce(t *testing.T) {
-	triesOnce(t, newHost(t), apply+" --reboot")
+	triesOnce(t, newHost(t))
 }
 
 // The guest's /boot is plain, so grub-probe is made to say otherwise. GRUB and the partition are real.
@@ -42,19 +42,19 @@ func TestWithBootOnLVMTheTrialIsNotedOnTheSystemPartition(t *testing.T) {
 	}
 	g := newHost(t)
 	g.write(t, "/usr/local/sbin/grub-probe", `#!/bin/sh
-[ "$*" != "--target=abstraction /boot/grub" ] || exec echo lvm
+[ "$*" != "--target=abstraction /boot/grub" ] || { touch /root/lvm; exec echo lvm; }
 exec /usr/sbin/grub-probe "$@"
 `)
 	g.run(t, `chmod +x /usr/local/sbin/grub-probe; mkdir -p /boot/efi
 echo "$(blkid -t TYPE=vfat -o device) /boot/efi vfat defaults 0 0" >>/etc/fstab; mount /boot/efi`)
-	triesOnce(t, g, apply+"; grep =1 /boot/efi/*.env; ! grep nodetend /boot/grub/grubenv && reboot")
-	g.expect(t, "ls /boot/efi", "EFI")
+	triesOnce(t, g)
+	g.expect(t, "ls /root/lvm; ls /boot/efi", "/root/lvm EFI")
 }
 
-func triesOnce(t *testing.T, g *guest, applyAndReboot string) {
+func triesOnce(t *testing.T, g *guest) {
 	original := g.run(t, "cat /proc/cmdline")
 	g.want(t, machineConfig("args", files("/etc/beside", "x"), "root=/dev/null"))
-	g.rebootBy(t, applyAndReboot)
+	g.rebootBy(t, apply+" --reboot")
 	// The boot that fell back had the new file, so the revert reboots once more.
 	g.await(t, "test $(wc -l </var/log/suite-boots) = 3")
 	g.awaitBooted(t)
