@@ -126,7 +126,7 @@ func (p *Provider) releaseVolumes(ctx context.Context, machine *machinev1.Machin
 				return err
 			}
 		default:
-			return cloud.Errorf(cloud.Pending, "volume %s is %s, and cannot be deleted yet; if that lasts, Nova has failed to detach it: delete it by hand", volume.Name, volume.Status)
+			return cloud.Errorf(cloud.Pending, "volume %s is %s, and cannot be deleted yet; if that lasts and no other server has it, Nova has failed to detach it: delete it by hand", volume.Name, volume.Status)
 		}
 	}
 	return nil
