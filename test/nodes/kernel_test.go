@@ -48,7 +48,7 @@ exec /usr/sbin/grub-probe "$@"
 	g.run(t, `chmod +x /usr/local/sbin/grub-probe; mkdir -p /boot/efi
 echo "$(blkid -t TYPE=vfat -o device) /boot/efi vfat defaults 0 0" >>/etc/fstab; mount /boot/efi`)
 	triesOnce(t, g)
-	g.expect(t, "ls /root/lvm; ls /boot/efi", "/root/lvm EFI")
+	g.expect(t, "echo $(ls /root/lvm) $(ls /boot/efi)", "/root/lvm EFI")
 }
 
 func triesOnce(t *testing.T, g *guest) {
