@@ -85,7 +85,7 @@ func TestTheGuardTakesBackAKubeletThatBreaksWithTheRepositoryGone(t *testing.T) 
 	g := f.guest
 	broken := deb{"kubelet", good.version + "+broken", "rm -rf /srv/main", map[string]string{"/usr/local/bin/kubelet": "#!/bin/sh\nexit 1\n"}}
 	g.publish(t, "main", []deb{good, broken})
-	f.apply(t, workerPolicy("2m", "4m"))
+	f.apply(t, workerPolicy("90s", "3m"))
 	config, boots := f.pool(t).Spec.Configuration.Name, g.boots(t)
 	f.retarget(t, func() {
 		f.apply(t, strings.Replace(pinOf(broken), "spec: {", "spec: {config: {ignition: {version: 3.5.0}, "+files("/etc/needs-a-reboot", "")+"}, ", 1))

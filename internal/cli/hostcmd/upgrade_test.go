@@ -12,13 +12,15 @@ import (
 const firstConfig, secondConfig = "testdata/lived-in/first.ign", "testdata/lived-in/second.ign"
 
 // fromFirstRelease is a host that the first release has changed, with the state folder that it wrote.
-func fromFirstRelease(t *testing.T) folder {
+func fromFirstRelease(t *testing.T) folder { return unpackSample(t, "lived-in") }
+
+func unpackSample(t *testing.T, name string) folder {
 	if os.Geteuid() != 0 {
 		t.Skip("the sample has other users' files, which only root can unpack")
 	}
 	f := newFolder(t)
 	f.must(os.Mkdir(f.root, 0o755))
-	f.program("tar", "--numeric-owner", "-xpzf", "testdata/lived-in/root.tar.gz", "-C", f.root)
+	f.program("tar", "--numeric-owner", "-xpzf", "testdata/"+name+"/root.tar.gz", "-C", f.root)
 	return f
 }
 
@@ -111,4 +113,14 @@ func TestReleaseRightAfterTheUpgradeTakesOutOnlyTheFragment(t *testing.T) {
 	f.write("/etc/login.defs", f.read("/etc/login.defs")+"ENCRYPT_METHOD YESCRYPT\n")
 	f.run(0, "release")
 	f.has("/etc/login.defs", "-rw-r--r-- 0:0 PASS_MAX_DAYS 99999\nENCRYPT_METHOD YESCRYPT\n", "/etc/ssl/private", "drwx------ 0:0 ", "/etc/site.conf", "-rw-r----- 0:0 keep\n")
+}
+
+func TestWhatTheFirstReleaseTookOverAfterLosingItsStateStays(t *testing.T) {
+	f := unpackSample(t, "lost-state")
+	status, _, stderr := f.try("release")
+	if status != 0 {
+		t.Fatalf("release ends with %d, saying %q", status, stderr)
+	}
+	f.has("/etc/same", "-rw-r--r-- 0:0 1", "/etc/edited", "-rw-r--r-- 0:0 1", "/etc/rewritten", "-rw-r--r-- 0:0 2", "/etc/added", "")
+	contains(t, stderr, "/etc/rewritten", "it is not known whether the host had it before")
 }

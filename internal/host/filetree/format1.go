@@ -2,6 +2,7 @@ package filetree
 
 import (
 	"bytes"
+	"slices"
 	"sync"
 	"time"
 
@@ -33,15 +34,37 @@ func (r *Records) migrateLedger(current store.Manifest) {
 	}
 }
 
-// foundInPlace lists the paths of a generation that was recorded without being written, unless an image tells what they were.
+// foundInPlace lists the paths that may have held something before, though format 1 gives them no original: those of a generation
+// that was recorded without being written, and those that were taken over after the state was lost. An image tells what they were.
 func (r *Records) foundInPlace() map[string]bool {
-	paths := map[string]bool{}
-	for _, g := range r.state.History {
-		if g.Note == store.FoundInPlace && (!r.Provisioned() || r.imageEtc() == "") {
+	if r.Provisioned() && r.imageEtc() != "" {
+		return nil
+	}
+	paths := r.olderThanLedger()
+	tookOver := len(paths) > 0
+	for i, g := range r.state.History {
+		// A later update may have rewritten some of what the first took over.
+		if g.Note == store.FoundInPlace || i == 0 && tookOver {
 			manifest, _ := store.ReadDocument[store.Manifest](r.Store, g.Manifest) // One that cannot be read tells nothing.
 			for _, item := range manifest.Items {
 				paths[item.Path] = true
 			}
+		}
+	}
+	return paths
+}
+
+// olderThanLedger lists the paths with no original that provably had a file before the ledger was begun.
+func (r *Records) olderThanLedger() map[string]bool {
+	paths, begun := map[string]bool{}, r.Store.Begun()
+	for resolved, original := range r.owned {
+		if original.Type != disk.Absent || original.Shared {
+			continue
+		}
+		info, _ := disk.Stat(r.FS, resolved) // What cannot be read tells nothing.
+		if info.Type == disk.File && info.Modified < begun ||
+			slices.ContainsFunc(r.quarantined()[original.Path], func(e store.Entry) bool { return e.Reason == ReasonLost }) {
+			paths[original.Path] = true
 		}
 	}
 	return paths

@@ -178,6 +178,19 @@ func (s *Store) wasUsed() bool {
 	return len(blobs) > 0 || slices.ContainsFunc(entries, func(name string) bool { return strings.HasPrefix(name, damagedPrefix) })
 }
 
+// Begun is when the folder was made, or last started afresh after damage, as a modification time. It is zero if nothing tells.
+func (s *Store) Begun() (latest int64) {
+	entries, _ := s.fs.ReadDir(s.Dir)
+	for _, name := range entries {
+		// Neither is written to again.
+		if s.path(name) == s.LockPath() || strings.HasPrefix(name, damagedPrefix) {
+			info, _ := disk.Stat(s.fs, s.path(name))
+			latest = max(latest, info.Modified)
+		}
+	}
+	return latest
+}
+
 func (s *Store) readUnlessEmpty(sum string) ([]byte, error) {
 	if sum == "" {
 		return nil, nil
