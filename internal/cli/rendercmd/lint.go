@@ -127,7 +127,7 @@ func (r *lintReport) lintSet(ctx context.Context, set *load.Set, only string) (l
 		r.add(pool, problems)
 	}
 	_, problems := inputflags.Policy(set)
-	add("", slices.Concat(set.Problems, problems, inputflags.Repeated(set)))
+	add("", slices.Concat(set.Problems, set.NotForKubectl, problems, inputflags.Repeated(set)))
 	generated := generateFiles(set)
 	pools := inputflags.Pools(set)
 	for _, mc := range generated {

@@ -169,7 +169,8 @@ func TestHelmTemplateIsCalledOne(t *testing.T) {
 
 func TestLookalikesAreSkippedAndWrappedConfigsChecked(t *testing.T) {
 	const table = "- {group: machineconfiguration.openshift.io, kind: MachineConfigPool}\n- {kind: MachineConfig, plural: machineconfigs}\n"
-	run(table+mc("a", "worker", "/a"), "lint", "--strict", "-f", "-").expect(t, 0, "(MachineConfigs: 1)")
+	inFolder(t, "table.yaml", table, "a.yaml", mc("a", "worker", "/a"))
+	run("", "lint", "--strict", ".").expect(t, 0, "(MachineConfigs: 1)")
 	run(table+mc("a", "worker", "/a"), "render", "-f", "-", "--strict").expect(t, 0)
 
 	nested := func(object string) string { return strings.ReplaceAll("\n"+object[4:], "\n", "\n      ") + "\n" }

@@ -33,6 +33,8 @@ type Options struct {
 	// YAML documents need no "---" between them, since appending to a file writes none.
 	// Manifests are not read so, because kubectl would apply only one of those documents.
 	Dump bool
+	// Marker, if set, is called with the line of each "---" and "...".
+	Marker func(line int)
 }
 
 // ErrTooLarge means that a document is larger than Options.MaxSize.
@@ -60,6 +62,9 @@ func Split(r *bufio.Reader, options Options, visit func(Document)) error {
 	for s.in.nextSection() {
 		if err := s.section(); err != nil {
 			return err
+		}
+		if s.in.marker != 0 && s.Marker != nil {
+			s.Marker(s.in.line)
 		}
 	}
 	return nil

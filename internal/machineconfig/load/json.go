@@ -43,7 +43,7 @@ func (p *jsonParser) node(depth int) (*yaml.Node, error) {
 	node := &yaml.Node{Kind: yaml.ScalarNode, Line: p.line}
 	switch token.Kind() {
 	case '{':
-		node.Kind = yaml.MappingNode
+		node.Kind, node.Style = yaml.MappingNode, yaml.FlowStyle
 	case '[':
 		node.Kind = yaml.SequenceNode
 	case '"':

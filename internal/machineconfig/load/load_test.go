@@ -205,3 +205,14 @@ func FuzzReadAndRender(f *testing.F) {
 		}
 	})
 }
+
+func TestARepeatedKeyGetsTheCureOfItsSyntax(t *testing.T) {
+	for text, want := range map[string]string{
+		sample + "metadata: {name: motd}\n":                         "a:16: MachineConfig motd: the key \"metadata\" is repeated, and only the last counts; is a `---` or a `- ` missing?",
+		strings.Replace(sampleJSON, `"mode"`, `"mode":1,"mode"`, 1): `a:2: MachineConfig motd: the key "mode" is repeated, and only the last counts; remove one, or join their values`,
+	} {
+		if got := Parse("a", []byte(text)).Problems; len(got) != 1 || got[0].String() != want {
+			t.Errorf("got %v, want %s", got, want)
+		}
+	}
+}

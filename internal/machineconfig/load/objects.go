@@ -47,7 +47,7 @@ func (s *Set) add(name string, parsed *parser, named bool) {
 			return
 		}
 	}
-	f := s.file(name)
+	f, before := s.file(name), len(s.Manifests)+len(s.Wrapped)
 	for _, document := range parsed.nodes {
 		f.document(document, "", 0)
 	}
@@ -56,6 +56,8 @@ func (s *Set) add(name string, parsed *parser, named bool) {
 	}
 	if fault := parsed.fault; fault != nil {
 		s.report(diagnostics.Error, name, fault.line, "%s", fault.message)
+	} else if fault := parsed.kubectl.fault; fault != nil && len(s.Manifests)+len(s.Wrapped) > before {
+		s.NotForKubectl = append(s.NotForKubectl, diagnostics.Problem{Severity: diagnostics.Warning, File: name, Line: fault.line, Message: fault.message})
 	}
 }
 

@@ -41,6 +41,8 @@ type Set struct {
 	Manifests []*Manifest
 	// Wrapped has a set for each config that lies within an object of another kind, such as a Policy or a Template.
 	Wrapped []*Set
+	// NotForKubectl has a warning for each file of such objects that was read, but that kubectl would not apply.
+	NotForKubectl diagnostics.List
 
 	// Overlay is the folder whose kustomization ReadEach built the set from, or is empty.
 	Overlay string
@@ -75,7 +77,7 @@ func (s *Set) clone() *Set {
 		ContainerRuntimeConfigs: slices.Clone(s.ContainerRuntimeConfigs), MachineConfigurations: slices.Clone(s.MachineConfigurations),
 		PoolPolicies: slices.Clone(s.PoolPolicies), FileSources: slices.Clone(s.FileSources), ClusterPolicies: slices.Clone(s.ClusterPolicies),
 		Nodes: slices.Clone(s.Nodes), Secrets: slices.Clone(s.Secrets), ConfigMaps: slices.Clone(s.ConfigMaps),
-		Manifests: slices.Clone(s.Manifests), Wrapped: slices.Clone(s.Wrapped), Problems: slices.Clone(s.Problems),
+		Manifests: slices.Clone(s.Manifests), Wrapped: slices.Clone(s.Wrapped), NotForKubectl: slices.Clone(s.NotForKubectl), Problems: slices.Clone(s.Problems),
 		options: s.options, places: maps.Clone(s.places), fileNames: maps.Clone(s.fileNames),
 	}
 }

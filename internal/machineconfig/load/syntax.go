@@ -34,6 +34,7 @@ type parser struct {
 	values int
 	// template and ourKinds tell a template of some other kind of object, which a folder may hold, from a faulty config.
 	template, ourKinds bool
+	kubectl            kubectlReading
 }
 
 // ourKindNames has the commonest first, since a search for a name that is not there reads the whole file.
@@ -42,8 +43,9 @@ var ourKindNames = []string{"ignition", "MachineConfig", "HostConfig", "nodetend
 // parse reads a file, whose size may be given as 0. Its error is that of the reader.
 func (p *parser) parse(in io.Reader, size int) error {
 	text := bufio.NewReaderSize(transform.NewReader(in, unicode.BOMOverride(transform.Nop)), 64<<10)
+	p.kubectl.start(text)
 	// The caller limits the file's size. UTF-16 grows by up to a half as UTF-8.
-	err := documents.Split(text, documents.Options{MaxSize: 2 * MaxFileSize, SizeHint: size}, p.document)
+	err := documents.Split(text, documents.Options{MaxSize: 2 * MaxFileSize, SizeHint: size, Marker: p.kubectl.marker}, p.document)
 	if fault, ok := errors.AsType[*documents.SyntaxError](err); ok {
 		p.fault = cmp.Or(p.fault, &syntaxError{fault.Line, fmt.Sprintf("not valid %s: %v", fault.Format, fault.Err)})
 		p.template = false // The unread rest may hold a config.
@@ -66,6 +68,7 @@ func (p *parser) document(doc documents.Document) {
 	for _, n := range nodes {
 		shiftLines(n, doc.Line-1)
 	}
+	p.kubectl.document(doc, nodes)
 	if fault != nil && doc.Line > 1 {
 		fault.line = max(fault.line, 1) + doc.Line - 1
 	}
