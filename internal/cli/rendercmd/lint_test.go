@@ -5,8 +5,11 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
+
+	certutil "k8s.io/client-go/util/cert"
 )
 
 // inFolder writes pairs of path and text into a new folder, and goes there.
@@ -201,4 +204,21 @@ func TestFindingsReachThePullRequest(t *testing.T) {
 		result.RuleID != log.Runs[0].Tool.Driver.Rules[0].ID {
 		t.Errorf("got %+v", log)
 	}
+}
+
+func TestLintFindsAMisnamedCA(t *testing.T) {
+	chain, _, err := certutil.GenerateSelfSignedCertKey("example.com", nil, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	const debian = "/usr/local/share/ca-certificates/own"
+	lint := func(input string) outcome { return run(input, "lint", "--strict", "-f", "-") }
+	ca := func(path string) string {
+		return ignitionOf("storage: {files: [{path: " + path + ", contents: {inline: " + strconv.Quote(string(chain)) + "}}]}")
+	}
+	lint(ca(debian+".pem")).expect(t, 1, "stdin:5: error: MachineConfig a: spec.config.storage.files[0].path: every host refuses "+debian+".pem", "name it own.crt")
+	lint(own("FileSource", "a", "{pools: [worker], path: "+debian+".pem, configMap: {namespace: a, name: b, key: c}}")).
+		expect(t, 1, "stdin:5: warning: FileSource a: spec.path: a host may refuse "+debian+".pem", "name it own.crt")
+	lint(ca(debian+".crt")).expect(t, 0)
+	lint(ca("/etc/pki/ca-trust/source/anchors/own.pem")).expect(t, 0)
 }

@@ -8,6 +8,7 @@ import (
 	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
 
 	"github.com/nodetend/nodetend/internal/host/rehearsal"
+	"github.com/nodetend/nodetend/internal/machineconfig/anchors"
 	"github.com/nodetend/nodetend/internal/machineconfig/desired"
 	"github.com/nodetend/nodetend/internal/machineconfig/diagnostics"
 	"github.com/nodetend/nodetend/internal/machineconfig/hostconfig"
@@ -59,6 +60,19 @@ func refusedByHosts(ctx context.Context, set *load.Set, pool string, rendered *m
 				problems.Warnf(field.Field, "%s, but %s is %.40q, not %s", field.Reason, hostsKey, said, strings.Join(field.hosts, " or "))
 			}
 			about(func(mc *mcfgv1.MachineConfig) bool { return mc.Name == field.Origin })
+		}
+		for _, fault := range anchors.Misnamed(config, hostconfig.Indirect(rendered)) {
+			if fault.Certain {
+				problems.Errorf("", "every host refuses %s: %s", fault.Path, fault.Why)
+			} else {
+				problems.Warnf("", "a host may refuse %s: %s", fault.Path, fault.Why)
+			}
+			about(func(mc *mcfgv1.MachineConfig) bool {
+				if mc.Name == fault.Origin {
+					problems[len(problems)-1].Field = set.FieldWith(mc, fault.Path)
+				}
+				return mc.Name == fault.Origin
+			})
 		}
 		refusals, err := rehearsal.Refusals(ctx, rendered, kind)
 		if err != nil {

@@ -8,6 +8,7 @@ import (
 	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/nodetend/nodetend/internal/machineconfig/anchors"
 	"github.com/nodetend/nodetend/internal/machineconfig/desired"
 	"github.com/nodetend/nodetend/internal/machineconfig/hostconfig"
 	"github.com/nodetend/nodetend/internal/machineconfig/provenance"
@@ -51,6 +52,7 @@ type outcome struct {
 	actions       []disruption.Action
 	disruption    disruption.Disruption
 	refused       []Reason
+	untrusted     map[anchors.Store][]Reason
 	signature     string
 }
 
@@ -113,7 +115,7 @@ func (t *transition) between(from, to site) (*outcome, []Reason, error) {
 	}
 	key := from.host.Key() + to.host.Key() + t.unchangedIndirect(before, after)
 	if t.outcomes[key] == nil {
-		o := &outcome{transition: t, before: before, after: after, changes: disruption.Between(before, after)}
+		o := &outcome{transition: t, before: before, after: after, changes: disruption.Between(before, after), untrusted: map[anchors.Store][]Reason{}}
 		o.actions = t.policy.WithServices(before.Services, after.Services).ForeseenActions(o.changes)
 		if t.OpenShift && t.from.rendered != nil && !sameSystem(t.from.rendered.Spec, t.to.rendered.Spec) {
 			o.actions = []disruption.Action{{Type: disruption.Reboot, Because: []string{"the OS image, the kernel type or the extensions change"}}}

@@ -225,6 +225,7 @@ func (p *predictor) predict(step *rollout.PoolStep) {
 	}
 	p.Pools = append(p.Pools, pool)
 	pool.noteUnmet()
+	pool.noteMisnamedCAs()
 	p.annotate(pool, next)
 	p.noteMoves(pool)
 	p.warnIfEmpty(step)

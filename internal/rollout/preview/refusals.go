@@ -76,7 +76,7 @@ func (o *outcome) refusedAnywhere(from, to hostconfig.Host) (reasons []Reason) {
 			reasons = append(reasons, reason)
 		}
 	}
-	return reasons
+	return append(reasons, certain(o.misnamedCAs())...)
 }
 
 func (p *predictor) rehearse(v *version, host hostconfig.Host) []Reason {
@@ -91,6 +91,7 @@ func (o *outcome) refusedBy(node *corev1.Node) (reasons []Reason) {
 	if o.OpenShift {
 		return nil
 	}
+	reasons = slices.Clone(o.untrustedBy(node))
 	if os, runs := o.after.OS, ", and the node runs "+node.Status.NodeInfo.OSImage; slices.Contains(hostconfig.OSOf(node), "debian") {
 		if os.Image != "" {
 			reasons = append(reasons, Reason{"spec.osImageURL", os.ImageOrigin, "it needs bootc or rpm-ostree" + runs})
