@@ -56,11 +56,11 @@ func TestMain(m *testing.M) { testcluster.Main(m, &cluster, testcluster.Options{
 func startMoto(t *testing.T) {
 	program := testcluster.Program(t, "moto_server")
 	motoOnce.Do(func() {
-		log, err := cluster.Run("moto", "env", "-i", "AWS_EC2_METADATA_DISABLED=true", "MOTO_EC2_LOAD_DEFAULT_AMIS=false", program, "-H", "127.0.0.1", "-p", "0")
+		server, err := cluster.Run("moto", "env", "-i", "AWS_EC2_METADATA_DISABLED=true", "MOTO_EC2_LOAD_DEFAULT_AMIS=false", program, "-H", "127.0.0.1", "-p", "0")
 		must(t, err)
 		var address []byte
 		testcluster.Eventually(t, "moto listens", func() error {
-			text, err := os.ReadFile(log)
+			text, err := os.ReadFile(server.Log())
 			if address = regexp.MustCompile(`127\.0\.0\.1:[1-9]\d*`).Find(text); address == nil {
 				return errors.Join(err, fmt.Errorf("its log says %q", text))
 			}

@@ -29,7 +29,9 @@ type stage struct {
 	*testcluster.Cluster
 	ctx context.Context
 	// enter is nil when nobody is watching.
-	enter chan struct{}
+	enter     chan struct{}
+	kept      []*kept
+	dashboard *testcluster.Process
 }
 
 // program finds nodetend's programs beside the demo's own.
@@ -55,7 +57,7 @@ func (s *stage) build(listen string) (address string, err error) {
 	if err != nil {
 		return "", err
 	}
-	if _, err := s.Run("controller", program("nodetend"), "controller", "--kubeconfig", account.Kubeconfig,
+	if err := s.keep("controller", "controller", program("nodetend"), "controller", "--kubeconfig", account.Kubeconfig,
 		"--metrics-bind-address=0", "--health-probe-bind-address=0"); err != nil {
 		return "", err
 	}
@@ -66,18 +68,19 @@ func (s *stage) build(listen string) (address string, err error) {
 			}
 		}
 	}
-	log, err := s.Run("dashboard", program("nodetend"), "dashboard", "--kubeconfig", s.Kubeconfig, "--listen", listen)
+	dashboard, err := s.Run("dashboard", program("nodetend"), "dashboard", "--kubeconfig", s.Kubeconfig, "--listen", listen)
 	if err != nil {
 		return "", err
 	}
 	err = s.await("the dashboard to start", func() (bool, error) {
-		printed, err := os.ReadFile(log)
+		printed, err := os.ReadFile(dashboard.Log())
 		if _, failure, failed := strings.Cut(string(printed), "error: "); failed {
 			return false, errors.New(strings.TrimSpace(failure))
 		}
 		address = regexp.MustCompile(`(?m)^http://\S+/$`).FindString(string(printed))
 		return address != "", err
 	})
+	s.dashboard = dashboard
 	return address, err
 }
 
@@ -96,9 +99,8 @@ func (s *stage) addNode(name, role string) error {
 	if err := errors.Join(s.Client.Create(s.ctx, node), os.MkdirAll(s.host(name), 0o755)); err != nil {
 		return err
 	}
-	_, err = s.Run(name, program("nodetend-agent"), "run", "--node-name", name, "--root", s.host(name),
+	return s.keep("agent of "+name, name, program("nodetend-agent"), "run", "--node-name", name, "--root", s.host(name),
 		"--kubeconfig", kubelet.Kubeconfig, "--metrics-bind-address=0")
-	return err
 }
 
 // output runs one of nodetend's programs. Status 1 is no failure: it means that the verb found something.
@@ -128,6 +130,9 @@ func (s *stage) await(what string, done func() (bool, error)) error {
 	defer cancel()
 	for {
 		if finished, err := done(); err != nil || finished {
+			return err
+		}
+		if err := s.revive(); err != nil {
 			return err
 		}
 		select {

@@ -77,7 +77,7 @@ func (t *story) pause(next string) error {
 			return nil
 		case <-time.After(500 * time.Millisecond):
 		}
-		if err := t.step(); err != nil { // An interrupt shows here too.
+		if err := cmp.Or(t.step(), t.revive()); err != nil { // An interrupt shows here too.
 			return err
 		}
 	}

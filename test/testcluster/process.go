@@ -102,11 +102,33 @@ func (p *process) stop() {
 	p.stdin = nil
 }
 
-// Run starts a program that lives as long as the cluster, and returns the path of its log.
-func (c *Cluster) Run(name, path string, args ...string) (log string, err error) {
+// Process is a program that runs beside the cluster.
+type Process struct{ process *process }
+
+// Log is the path of its log.
+func (p *Process) Log() string { return p.process.log }
+
+// Ended reports whether it no longer runs.
+func (p *Process) Ended() bool {
+	select {
+	case <-p.process.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// Restart starts it again, with an empty log.
+func (p *Process) Restart() error {
+	p.process.stop()
+	return errors.Join(os.Remove(p.process.log), p.process.start(nil))
+}
+
+// Run starts a program that ends with the cluster at the latest.
+func (c *Cluster) Run(name, path string, args ...string) (*Process, error) {
 	p := &process{path: path, args: args, log: filepath.Join(c.Dir, name+".log")}
 	c.others = append(c.others, p)
-	return p.log, p.start(nil)
+	return &Process{p}, p.start(nil)
 }
 
 // Program returns the path of a program such as oc, kubectl or helm, from KUBEBUILDER_ASSETS or PATH.
