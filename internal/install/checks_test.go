@@ -17,6 +17,7 @@ import (
 
 	"github.com/nodetend/nodetend/internal/install"
 	"github.com/nodetend/nodetend/internal/rollout/protocol"
+	"github.com/nodetend/nodetend/test/manual"
 	"github.com/nodetend/nodetend/test/testcluster"
 )
 
@@ -106,7 +107,8 @@ func TestAFirstInstallOnAnUnusualCluster(t *testing.T) {
 }
 
 func TestInstallChecksTheRightsOfItsCallerAndOfNodes(t *testing.T) {
-	if out := run(t, "install", "--check"); strings.Contains(out, "warning") || exists(t, &corev1.ServiceAccount{ObjectMeta: own(install.ControllerName)}) {
+	shown := manual.Outputs(t, "docs/install.md", "nodetend install --check")[0]
+	if out := run(t, "install", "--check"); manual.LooksLike(out, shown) != nil || exists(t, &corev1.ServiceAccount{ObjectMeta: own(install.ControllerName)}) {
 		t.Errorf("on a sound cluster:\n%s", out)
 	}
 	grant(t, "reader", rbacv1.Subject{Kind: "User", Name: "reader"}, rbacv1.PolicyRule{APIGroups: []string{"*"}, Resources: []string{"*"}, Verbs: []string{"get", "list"}})

@@ -15,6 +15,7 @@ import (
 	"github.com/nodetend/nodetend/internal/install"
 	"github.com/nodetend/nodetend/internal/rollout/disruption"
 	"github.com/nodetend/nodetend/internal/rollout/protocol"
+	"github.com/nodetend/nodetend/test/manual"
 	"github.com/nodetend/nodetend/test/testcluster"
 )
 
@@ -74,6 +75,19 @@ func TestUninstallLetsBegunUpdatesEndFirst(t *testing.T) {
 	if len(begun) > 0 || agentsRun(t) || exists(t, clusterPolicy()) {
 		t.Errorf("it did not wait for %d nodes, or left the agents or its pause", len(begun))
 	}
+}
+
+func TestUninstallSaysWhatTheManualShows(t *testing.T) {
+	installed(t)
+	node := create(t, updating("worker-3", "Unknown", protocol.GrantReboot, asking))
+	out := ""
+	installer := install.Installer{Client: cluster.Client, Report: func(install.Step) {}, Progress: func(text string) {
+		if out += text + "\n"; strings.HasPrefix(text, "waiting for updates") {
+			finish(t, node)
+		}
+	}}
+	must(t, installer.Uninstall(t.Context(), install.Removal{Timeout: testcluster.WaitTimeout}))
+	must(t, manual.LooksLike(out, manual.Blocks(t, "docs/install.md", "text")[0]+"…\n"))
 }
 
 func TestAnUninstallThatGivesUpLeavesTheClusterAsItWas(t *testing.T) {

@@ -41,6 +41,7 @@ import (
 	"github.com/nodetend/nodetend/internal/machine/providerid"
 	"github.com/nodetend/nodetend/internal/machine/providerid/awsid"
 	"github.com/nodetend/nodetend/test/draintest"
+	"github.com/nodetend/nodetend/test/manual"
 	"github.com/nodetend/nodetend/test/testcluster"
 )
 
@@ -197,8 +198,11 @@ func TestOnlyASpotNoticeMarksTheNode(t *testing.T) {
 
 func TestTheDiskVerbsOnEBS(t *testing.T) {
 	s := newSite(t)
+	var machines []string
 	node := func(spec object) string {
-		instance := s.launch(s.machine(spec))
+		machine := s.machine(spec)
+		instance := s.launch(machine)
+		machines = append(machines, machine.Name)
 		s.store(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node-" + instance.UniqueID}, Spec: corev1.NodeSpec{ProviderID: instance.ID.String()}})
 		return "node-" + instance.UniqueID
 	}
@@ -219,7 +223,9 @@ func TestTheDiskVerbsOnEBS(t *testing.T) {
 	id := s.addVolume(s.name, zone)
 	s.inject(fault{action: "DescribeVolumes", status: http.StatusServiceUnavailable, code: "RequestLimitExceeded"})
 	s.inject(fault{action: "AttachVolume", status: http.StatusBadRequest, code: "InvalidParameterValue", message: "Attachment point /dev/sdg is already in use"})
-	disk("as /dev/disk/by-id/nvme-Amazon_Elastic_Block_Store_vol"+id[len("vol-"):], "attach", nitro, s.name)
+	shown := manual.Outputs(t, "docs/clouds.md", "nodetend disk attach ip-")[0]
+	disk(strings.NewReplacer("scratch", s.name, "ip-10-0-1-7.ec2.internal", nitro, "workers-us-east-1b-x7k2p", machines[0], "0a1b2c3d4e5f60718", id[len("vol-"):]).Replace(shown),
+		"attach", nitro, s.name)
 	if sent := s.sent("AttachVolume"); len(sent) != 2 || sent[0].Get("Device") != "/dev/sdg" || sent[1].Get("Device") != "/dev/sdh" {
 		t.Errorf("it sent %v", sent)
 	}

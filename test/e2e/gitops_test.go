@@ -8,6 +8,7 @@ import (
 
 	_ "github.com/nodetend/nodetend/internal/machineconfig/kustomize" // The example is a kustomization.
 	"github.com/nodetend/nodetend/internal/machineconfig/load"
+	"github.com/nodetend/nodetend/test/manual"
 )
 
 func readManifests(dir string) []*load.Manifest {
@@ -32,7 +33,7 @@ func TestExampleRepositorysPipelineWorks(t *testing.T) {
 	}
 	pipeline := func(previewed ...string) {
 		t.Helper()
-		must(t, contains(shell(t, repo, "export TIMEOUT=2m\n"+fencedBlocks(t, "examples/gitops/README.md", "sh")[0]), previewed...))
+		must(t, contains(shell(t, repo, "export TIMEOUT=2m\n"+manual.Blocks(t, "examples/gitops/README.md", "sh")[0]), previewed...))
 	}
 
 	pipeline("errors: 0, warnings: 0", "| `edge` | new | 1 | 0 | 0 |", "On edge-0, joining from pool worker", banner, "+fs.inotify.max_user_instances = 1024")

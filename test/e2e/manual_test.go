@@ -18,6 +18,7 @@ import (
 	"github.com/nodetend/nodetend/internal/rollout"
 	"github.com/nodetend/nodetend/internal/rollout/hold"
 	"github.com/nodetend/nodetend/internal/rollout/protocol"
+	"github.com/nodetend/nodetend/test/manual"
 	"github.com/nodetend/nodetend/test/packagetest"
 )
 
@@ -28,10 +29,10 @@ func TestReadmeCommandsWork(t *testing.T) {
 	scratch, printed := filepath.Join(t.TempDir(), "node"), ""
 	// The program has been built from the same package, and scripts/test is what runs this.
 	here := strings.NewReplacer("/tmp/node", scratch, "go run ./cmd/nodetend", "nodetend", "scripts/test", "test -x scripts/test")
-	for _, block := range fencedBlocks(t, "README.md", "sh") {
+	for _, block := range manual.Blocks(t, "README.md", "sh") {
 		printed += shell(t, "../..", "exec 2>&1; "+here.Replace(block))
 	}
-	must(t, looksLike(printed, strings.Join(fencedBlocks(t, "README.md", "text"), "")))
+	must(t, manual.LooksLike(printed, strings.Join(manual.Blocks(t, "README.md", "text"), "")))
 	repaired, err := os.ReadFile(filepath.Join(scratch, chrony))
 	if must(t, err); strings.Contains(string(repaired), "evil") {
 		t.Errorf("chrony.conf is %q after:\n%s", repaired, printed)
@@ -85,6 +86,19 @@ func TestPatchingPageWorks(t *testing.T) {
 	page.follow()
 	page.follow()
 	page.follow()
+}
+
+func TestPackagesPageWorks(t *testing.T) {
+	t.Parallel()
+	h := packagetest.New(t, pkgversion.Deb, t.TempDir())
+	h.Write("/etc/os-release", "ID=debian\n")
+	containerd := func(version string) packagetest.Package {
+		return packagetest.Package{Name: "containerd", Version: version, Files: map[string]string{"/lib/systemd/system/containerd.service": version}}
+	}
+	h.Install(containerd("1.6.20~ds1-1+b1"))
+	h.Publish(containerd("1.6.20~ds1-1+deb12u2"), packagetest.Package{Name: "rpcbind", Version: "1.2.6-6+b1"},
+		packagetest.Package{Name: "nfs-common", Version: "1:2.6.2-4", Depends: []string{"rpcbind"}})
+	openPage(t, "docs/packages.md", "sudo nodetend-agent plan", "nodetend-agent plan --root "+h.Root).follow()
 }
 
 func TestKubeletPageWorks(t *testing.T) {
@@ -210,8 +224,8 @@ func TestPoolsPageWorks(t *testing.T) {
 	p.rollOut("50-ssh", keys)
 	p.selectRole("typo")
 	p.awaitHold(hold.SelectorChanged)
-	command, shown, _ := strings.Cut(fencedBlocks(t, "docs/pools.md", "text")[0], "\n")
+	command, shown, _ := strings.Cut(manual.Blocks(t, "docs/pools.md", "text")[0], "\n")
 	// The terminal echoes the answer, which is typed ahead, and the page ends at the question.
 	printed, _, _ := strings.Cut(onTerminal(t, "", strings.Fields(command)[2:]...), "[y/N]")
-	must(t, looksLike(printed+"[y/N]", shown))
+	must(t, manual.LooksLike(printed+"[y/N]", shown))
 }

@@ -1,13 +1,13 @@
 package e2e
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 
+	"github.com/nodetend/nodetend/test/manual"
 	"github.com/nodetend/nodetend/test/testcluster"
 )
 
@@ -21,25 +21,14 @@ type page struct {
 	samples []string
 }
 
-// fencedBlocks returns a page's blocks of one language.
-func fencedBlocks(t *testing.T, name, language string) []string {
-	text, err := os.ReadFile(filepath.Join("../..", name))
-	must(t, err)
-	var blocks []string
-	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(string(text), -1) {
-		blocks = append(blocks, match[1])
-	}
-	return blocks
-}
-
 // openPage fails the test at its end unless every console block was followed. It takes pairs of what the page's commands say
 // and what to run in its place.
 func openPage(t *testing.T, name string, replacements ...string) *page {
 	p := &page{t: t, name: name, dir: t.TempDir()}
-	for _, block := range fencedBlocks(t, name, "console") {
+	for _, block := range manual.Blocks(t, name, "console") {
 		p.samples = append(p.samples, strings.NewReplacer(replacements...).Replace(block))
 	}
-	for _, block := range fencedBlocks(t, name, "yaml") {
+	for _, block := range manual.Blocks(t, name, "yaml") {
 		if file := regexp.MustCompile(`^# ([\w-]+\.yaml)\n`).FindStringSubmatch(block); file != nil {
 			must(t, os.WriteFile(filepath.Join(p.dir, file[1]), []byte(block), 0o644))
 		}
@@ -71,7 +60,7 @@ func (p *page) follow() {
 		}
 		check := func() error {
 			r := try(p.t, "", "sh", shellArguments(p.t, p.dir, "exec 2>&1; "+command)...)
-			return looksLike(r.stdout, shown)
+			return manual.LooksLike(r.stdout, shown)
 		}
 		if readsOnly.MatchString(command) {
 			testcluster.Eventually(p.t, p.name+": "+command, check)
@@ -89,47 +78,4 @@ func shellArguments(t *testing.T, dir, script string) []string {
 func shell(t *testing.T, dir, script string) string {
 	t.Helper()
 	return run(t, "", "sh", shellArguments(t, dir, script)...)
-}
-
-// varying matches what differs from run to run: dates, times, durations and hashes, which a page may cut short.
-var varying = regexp.MustCompile(`\d{4}-\d\d-\d\d|\d\d:\d\d:\d\d|\b(\d+(\.\d+)?(ms|[hms]))+\b|\b[0-9a-f]{8,}\b|\b[0-9a-f]{4,}…`)
-
-// looksLike returns an error unless a command printed what a page shows, but for spacing and what is varying.
-// A line that is only "…" stands for any lines, or none.
-func looksLike(printed, shown string) error {
-	plain := func(text string) (lines []string) {
-		for line := range strings.Lines(varying.ReplaceAllString(text, "#")) {
-			if words := strings.Fields(line); len(words) > 0 {
-				lines = append(lines, strings.Join(words, " ")+"\n")
-			}
-		}
-		return lines
-	}
-	pattern := ""
-	for _, line := range plain(shown) {
-		if line == "…\n" {
-			pattern += `(.*\n)*`
-		} else {
-			pattern += regexp.QuoteMeta(line)
-		}
-	}
-	if !regexp.MustCompile("^" + pattern + "$").MatchString(strings.Join(plain(printed), "")) {
-		return fmt.Errorf("it prints:\n%s\nand the page shows:\n%s", printed, shown)
-	}
-	return nil
-}
-
-func TestASampleMayDifferOnlyInWhatVaries(t *testing.T) {
-	const printed = "10:02:11 web: 0/3 nodes\n\nDone:   rendered-web-5c1f00aa11 after 1m3s\n"
-	for shown, same := range map[string]bool{
-		"09:00:00 web: 0/3 nodes\nDone: rendered-web-77ab… after 14s\n": true,
-		"…\nDone: rendered-web-77ab… after 14s\n":                       true,
-		"Done: rendered-web-77ab… after 14s\n":                          false,
-		"10:02:11 web: 1/3 nodes\n…\n":                                  false,
-		"":                                                              false,
-	} {
-		if err := looksLike(printed, shown); (err == nil) != same {
-			t.Errorf("%q gives %v", shown, err)
-		}
-	}
 }

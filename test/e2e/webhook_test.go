@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/nodetend/nodetend/api/v1alpha1"
+	"github.com/nodetend/nodetend/test/manual"
 	"github.com/nodetend/nodetend/test/testcluster"
 )
 
@@ -87,13 +88,13 @@ func TestWebhookIsToldWhoChangedWhatThoughItWasAway(t *testing.T) {
 	t.Cleanup(func() { p.delete("50-flux") })
 	awaitHeard("[Started] Pool "+p.name, "MachineConfig "+byFlux.Name+" added by Flux Kustomization default/nodes at main@sha1:9f2c\n[Finished]", "1 node updated")
 	var sample map[string]string
-	must(t, json.Unmarshal([]byte(strings.ReplaceAll(fencedBlocks(t, "docs/history.md", "json")[0], "worker", p.name)), &sample))
+	must(t, json.Unmarshal([]byte(strings.ReplaceAll(manual.Blocks(t, "docs/history.md", "json")[0], "worker", p.name)), &sample))
 	// A time in JSON is no word of its own, and may have a fraction.
 	stamp := regexp.MustCompile(`\d{4}-[\d-]+T[\d:.]+Z`)
 	mu.Lock()
 	got := fmt.Sprint(finished)
 	mu.Unlock()
-	must(t, looksLike(stamp.ReplaceAllString(got, "TIME"), stamp.ReplaceAllString(fmt.Sprint(sample), "TIME")))
+	must(t, manual.LooksLike(stamp.ReplaceAllString(got, "TIME"), stamp.ReplaceAllString(fmt.Sprint(sample), "TIME")))
 
 	p.obstruct()
 	byArgo := p.machineConfig("60-argo", files(beneathAFile, "x"))

@@ -17,6 +17,7 @@ import (
 
 	"github.com/nodetend/nodetend/internal/rollout/protocol"
 	"github.com/nodetend/nodetend/test/cloudtest"
+	"github.com/nodetend/nodetend/test/manual"
 )
 
 var google = sync.OnceValue(cloudtest.NewGCE)
@@ -79,6 +80,17 @@ func TestADiskAttachesToANodeNamedByItsFQDN(t *testing.T) {
 		p.roundTrip(node.Name, server)
 		must(t, cluster.Client.Delete(t.Context(), node))
 	}
+}
+
+// It runs alone, since another test has a Node of this name.
+func TestDiskAttachSaysWhatTheManualShows(t *testing.T) {
+	p := newProject(t, google().Project("manual"))
+	server := p.AddServer("node-1")
+	node := p.node("node-1.c.example-project.internal", server.ProviderID, "", server.IP)
+	p.AddDisk(cloudtest.Disk{Name: "scratch", Zone: cloudtest.Zone})
+	o := p.disk("attach", node.Name, "scratch")
+	must(t, cluster.Client.Delete(t.Context(), node))
+	must(t, manual.LooksLike(o.stderr+o.stdout, manual.Outputs(t, "docs/clouds.md", "nodetend disk attach "+node.Name+" scratch")[0]))
 }
 
 func TestADiskAttachesWhenTheNamesHaveNothingInCommon(t *testing.T) {

@@ -9,15 +9,19 @@ import (
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
+	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodetend/nodetend/api/v1alpha1"
+	"github.com/nodetend/nodetend/internal/cli/poolcmd"
+	"github.com/nodetend/nodetend/internal/cli/verb"
 	"github.com/nodetend/nodetend/internal/controller/machine/rolling"
 	"github.com/nodetend/nodetend/internal/machine/conditions"
 	"github.com/nodetend/nodetend/internal/rollout/protocol"
 	"github.com/nodetend/nodetend/test/draintest"
+	"github.com/nodetend/nodetend/test/manual"
 	"github.com/nodetend/nodetend/test/testcluster"
 )
 
@@ -166,6 +170,41 @@ func TestAChangedTemplateIsShownAndRollsUnderTheWindowAndTheBudget(t *testing.T)
 	if r.hasServers(1); r.cloud.Creates() != 2 {
 		t.Errorf("%d instances were made", r.cloud.Creates())
 	}
+}
+
+// shows waits until `nodetend status` says of the set what the manual does.
+func (r *roll) shows(sample string) {
+	r.Helper()
+	testcluster.Eventually(r, "the status", func() error {
+		var out, own strings.Builder
+		root := &cobra.Command{Use: "nodetend"}
+		root.AddCommand(poolcmd.Commands()...)
+		root.SetArgs([]string{"status", "--kubeconfig", cluster.Kubeconfig})
+		root.SetOut(&out)
+		root.SetErr(&out)
+		verb.Run(root)
+		// Other tests have sets too, and Machines, which are listed last.
+		for line := range strings.Lines(out.String()) {
+			if !strings.HasPrefix(line, "  ") || strings.Contains(line, r.namespace) {
+				own.WriteString(line)
+			}
+		}
+		return manual.LooksLike(own.String(), strings.NewReplacer("nodetend-system", r.namespace, "pool worker", "pool "+r.namespace).Replace(sample)+"\n…")
+	})
+}
+
+func TestRollingMachinesPageWorks(t *testing.T) {
+	r, samples := newRoll(t, 3), manual.Outputs(t, "docs/rolling-machines.md", "nodetend status")
+	for range 3 {
+		r.next()
+	}
+	r.openWindow(false)
+	r.setFlavor("large")
+	r.shows(samples[0])
+	r.annotate(rolling.StrategyKey, rolling.RollingUpdate)
+	_, site := r.next()
+	r.answerGates(site, "")
+	r.shows(samples[1])
 }
 
 func TestARollingUpdateHaltsAtItsFirstFailureAndGoesBackWithTheTemplate(t *testing.T) {
