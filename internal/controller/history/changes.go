@@ -147,7 +147,7 @@ func (r *recorder) disruption(ctx context.Context, from, to *mcfgv1.MachineConfi
 		if err := errors.Join(beforeErr, err); err != nil {
 			return most, err
 		}
-		most = max(most, disruption.Level(policy.WithServices(before.Services, after.Services).ForeseenActions(disruption.Between(before, after))))
+		most = max(most, disruption.Level(policy.WithServices(before.Services, after.Services).ForeseenActions(disruption.Between(before, after), disruption.Runtimes())))
 	}
 	return most, nil
 }

@@ -8,7 +8,7 @@ func TestANewCAIsForeseenToRestartTheRuntime(t *testing.T) {
 		"/etc/pki/ca-trust/source/anchors/corp.pem":    DisruptRestart,
 		"/etc/pki/ca-trust/source/blocklist/other.pem": DisruptNone,
 	} {
-		if got := Level(DefaultPolicy().ForeseenActions([]Change{{Kind: File, Op: Add, Path: path}})); got != want {
+		if got := Level(DefaultPolicy().ForeseenActions([]Change{{Kind: File, Op: Add, Path: path}}, Runtimes())); got != want {
 			t.Errorf("%s: got %v, want %v", path, got, want)
 		}
 	}

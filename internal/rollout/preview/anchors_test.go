@@ -47,3 +47,20 @@ func TestPreviewForeseesACAThatNodesWouldNotTrust(t *testing.T) {
 		}
 	}
 }
+
+func TestPreviewNamesTheRuntimeThatACARestarts(t *testing.T) {
+	now := settled(t)
+	for _, node := range now.Nodes {
+		node.Object.Status.NodeInfo.KubeletVersion = "v1.34.1+k3s1"
+	}
+	result, _ := change{input: []string{fileConfig("x", "/usr/local/share/ca-certificates/own.crt")}}.on(t, now)
+	var restarted []string
+	for _, action := range result.Pools[0].Actions {
+		if action.IfRunning {
+			restarted = append(restarted, action.Unit)
+		}
+	}
+	if got := strings.Join(restarted, " "); got != "k3s-agent.service k3s.service" {
+		t.Errorf("it restarts %q", got)
+	}
+}

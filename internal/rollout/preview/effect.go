@@ -113,10 +113,11 @@ func (t *transition) between(from, to site) (*outcome, []Reason, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	key := from.host.Key() + to.host.Key() + t.unchangedIndirect(before, after)
+	runtimes := to.runtimes()
+	key := from.host.Key() + to.host.Key() + runtimes[0] + t.unchangedIndirect(before, after)
 	if t.outcomes[key] == nil {
 		o := &outcome{transition: t, before: before, after: after, changes: disruption.Between(before, after), untrusted: map[anchors.Store][]Reason{}}
-		o.actions = t.policy.WithServices(before.Services, after.Services).ForeseenActions(o.changes)
+		o.actions = t.policy.WithServices(before.Services, after.Services).ForeseenActions(o.changes, runtimes)
 		if t.OpenShift && t.from.rendered != nil && !sameSystem(t.from.rendered.Spec, t.to.rendered.Spec) {
 			o.actions = []disruption.Action{{Type: disruption.Reboot, Because: []string{"the OS image, the kernel type or the extensions change"}}}
 		}

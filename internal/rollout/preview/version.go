@@ -14,6 +14,7 @@ import (
 	"github.com/nodetend/nodetend/internal/machineconfig/hostconfig"
 	"github.com/nodetend/nodetend/internal/machineconfig/ignition"
 	"github.com/nodetend/nodetend/internal/machineconfig/nodetemplate"
+	"github.com/nodetend/nodetend/internal/rollout/disruption"
 	"github.com/nodetend/nodetend/internal/rollout/protocol"
 )
 
@@ -35,6 +36,13 @@ func decodeBoth(from, to *mcfgv1.MachineConfig, host hostconfig.Host) (before, a
 type site struct {
 	host hostconfig.Host
 	node *corev1.Node
+}
+
+func (s site) runtimes() []string {
+	if s.node == nil {
+		return disruption.RuntimesOf("")
+	}
+	return disruption.RuntimesOf(s.node.Status.NodeInfo.KubeletVersion)
 }
 
 // version is a rendered config, or nil for the empty one. It is decoded once for each kind of host.

@@ -4,9 +4,6 @@ package trust
 
 import (
 	"context"
-	"crypto/x509"
-	"encoding/pem"
-	"path"
 	"slices"
 
 	"github.com/nodetend/nodetend/internal/host/disk"
@@ -14,6 +11,7 @@ import (
 	"github.com/nodetend/nodetend/internal/host/findings"
 	"github.com/nodetend/nodetend/internal/host/resource"
 	"github.com/nodetend/nodetend/internal/host/store"
+	"github.com/nodetend/nodetend/internal/machineconfig/anchors"
 	"github.com/nodetend/nodetend/internal/machineconfig/content"
 	"github.com/nodetend/nodetend/internal/machineconfig/hostpath"
 	"github.com/nodetend/nodetend/internal/rollout/disruption"
@@ -22,46 +20,16 @@ import (
 // Kind is the files among the host's anchors.
 type Kind struct{ resource.Defaults }
 
-// family is how some distributions build their bundle.
-type family struct {
-	program, anchors, suffix, bundle string
-	readsDER                         bool
-}
-
-var families = []family{
-	{"/usr/bin/update-ca-trust", hostpath.RedHatAnchors, "", "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", true},
-	{"/usr/sbin/update-ca-certificates", hostpath.DebianAnchors, ".crt", "/etc/ssl/certs/ca-certificates.crt", false},
-}
-
-func (f family) reads(name string) bool {
-	return hostpath.Within(name, f.anchors) && (f.suffix == "" || path.Ext(name) == f.suffix)
-}
-
-// runtimes read the bundle once, when they start.
-var runtimes = []string{
-	"containerd.service", "crio.service", "k3s.service", "k3s-agent.service", "rke2-server.service", "rke2-agent.service", "k0sworker.service",
-}
-
-func familyOf(view filetree.View) (family, bool) {
-	for _, f := range families {
-		if _, found := view.Read(f.program); found {
-			return f, true
+func storeOf(view filetree.View) (anchors.Store, bool) {
+	for _, s := range anchors.Stores() {
+		if _, found := view.Read(s.Program); found {
+			return s, true
 		}
 	}
-	return family{}, false
+	return anchors.Store{}, false
 }
 
 func isAnchor(item store.Item) bool { return item.Type == disk.File && hostpath.IsAnchor(item.Path) }
-
-// certificates gives the bytes of each in a PEM file.
-func certificates(text []byte) (all []string) {
-	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
-		if block.Type == "CERTIFICATE" {
-			all = append(all, string(block.Bytes))
-		}
-	}
-	return all
-}
 
 // checkAnchors reports each file that has an authority for servers which is not among some certificates.
 func checkAnchors(p *resource.Plan, view filetree.View, trusted []string, why string) {
@@ -71,23 +39,10 @@ func checkAnchors(p *resource.Plan, view filetree.View, trusted []string, why st
 		}
 		text, _ := view.Read(item.Path)
 		// A file may also be one certificate with no PEM around it.
-		if slices.ContainsFunc(append(certificates(text), string(text)), func(der string) bool { return !slices.Contains(trusted, der) && signsServers(der) }) {
+		if slices.ContainsFunc(append(anchors.Certificates(text), string(text)), func(der string) bool { return !slices.Contains(trusted, der) && anchors.SignsServers(der) }) {
 			p.Ineffective(item.Path, why)
 		}
 	}
-}
-
-func signsServers(der string) bool {
-	c, err := x509.ParseCertificate([]byte(der))
-	return err == nil && c.IsCA && (len(c.ExtKeyUsage) == 0 || slices.Contains(c.ExtKeyUsage, x509.ExtKeyUsageServerAuth))
-}
-
-func (f family) cure() string {
-	cure := "this host's " + path.Base(f.program) + " reads only " + f.anchors + "/*" + f.suffix
-	if !f.readsDER {
-		cure += " in PEM"
-	}
-	return cure
 }
 
 // Plan refuses an authority that the host's program would pass over, and has the runtime restarted for one that comes or goes.
@@ -100,22 +55,22 @@ func (k Kind) Plan(ctx context.Context, p *resource.Plan) {
 	if p.Purpose != resource.Update || !k.HasSettings(p.Layout.Manifest) {
 		return
 	}
-	f, known := familyOf(p.Layout)
+	s, known := storeOf(p.Layout)
 	if !known {
 		return
 	}
 	// A config for several distributions may have each authority in the folder of each.
-	bundle, _ := p.Layout.Read(f.bundle)
-	trusted := certificates(bundle)
+	bundle, _ := p.Layout.Read(s.Bundle)
+	trusted := anchors.Certificates(bundle)
 	for _, item := range p.Layout.Manifest.Items {
-		if f.reads(item.Path) {
+		if s.Reads(item.Path) {
 			text, _ := p.Layout.Read(item.Path)
-			if trusted = append(trusted, certificates(text)...); f.readsDER {
+			if trusted = append(trusted, anchors.Certificates(text)...); s.ReadsDER {
 				trusted = append(trusted, string(text))
 			}
 		}
 	}
-	checkAnchors(p, p.Layout, trusted, "its CA would not be trusted, since "+f.cure()+"; put it there")
+	checkAnchors(p, p.Layout, trusted, "its CA would not be trusted, since this host's "+s.Rule()+"; put it there")
 }
 
 func hasCertificate(c content.Content) bool {
@@ -123,11 +78,11 @@ func hasCertificate(c content.Content) bool {
 		return false
 	}
 	text, _ := c.Read(findings.MaxInMemory) // The comparison has told of a file that cannot be read.
-	return len(certificates(text)) > 0
+	return len(anchors.Certificates(text)) > 0
 }
 
 func restartRuntimes(ctx context.Context, p *resource.Plan, c disruption.Change) {
-	for _, unit := range runtimes {
+	for _, unit := range disruption.Runtimes() {
 		if runs, _ := p.System.Active(ctx, unit); runs { // Under --root none does.
 			p.Actions = append(p.Actions, disruption.RestartForCA(unit, c))
 		}
@@ -145,9 +100,9 @@ func (k Kind) WarnOfOutranked(p *resource.Plan) {
 		return
 	}
 	view := p.Records.OnDisk()
-	if f, known := familyOf(view); known {
-		if bundle, found := view.Read(f.bundle); found {
-			checkAnchors(p, view, certificates(bundle), "its CA is not in "+f.bundle+"; "+f.cure()+", so put it there, or run that program")
+	if s, known := storeOf(view); known {
+		if bundle, found := view.Read(s.Bundle); found {
+			checkAnchors(p, view, anchors.Certificates(bundle), "its CA is not in "+s.Bundle+"; this host's "+s.Rule()+", so put it there, or run that program")
 		}
 	}
 }

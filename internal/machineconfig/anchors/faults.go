@@ -1,10 +1,7 @@
-// Package anchors foresees, from a config alone, which of its certificate authorities a distribution would pass over.
-// A host refuses those, unless its bundle has them already.
 package anchors
 
 import (
 	"crypto/x509"
-	"encoding/pem"
 	"path"
 	"slices"
 	"strings"
@@ -13,29 +10,7 @@ import (
 	"github.com/nodetend/nodetend/internal/machineconfig/hostpath"
 )
 
-// Store is how a family of distributions finds its authorities.
-type Store struct {
-	program, folder, suffix string
-	readsDER                bool
-}
-
-var (
-	debian = Store{"update-ca-certificates", hostpath.DebianAnchors, ".crt", false}
-	redHat = Store{"update-ca-trust", hostpath.RedHatAnchors, "", true}
-)
-
-// StoreOf takes a host's ID and ID_LIKE.
-func StoreOf(os []string) (store Store, known bool) {
-	switch {
-	case slices.Contains(os, "debian"):
-		return debian, true
-	case slices.Contains(os, "rhel"), slices.Contains(os, "fedora"):
-		return redHat, true
-	}
-	return Store{}, false
-}
-
-// Fault is a file whose authority would not be trusted.
+// Fault is a file whose authority would not be trusted, as far as its config alone tells. A host refuses it, unless its bundle has it already.
 type Fault struct {
 	Path, Origin, Why string
 	// Certain is unset where that depends on contents that are not known, or on the kind of host.
@@ -69,7 +44,7 @@ func (s Store) PassesOver(config *desired.Config, indirect map[string]string) (f
 			continue
 		}
 		found, der := certificates(file)
-		if der && !s.readsDER {
+		if der && !s.ReadsDER {
 			unread = append(unread, file)
 			continue
 		}
@@ -82,40 +57,32 @@ func (s Store) PassesOver(config *desired.Config, indirect map[string]string) (f
 		switch found, der := certificates(file); {
 		case len(found) == 0 && indirect[file.Path] != "":
 			faults = append(faults, Fault{file.Path, file.Origin, "a CA in it would not be trusted, " + s.cure(file.Path, false), false})
-		case slices.ContainsFunc(found, func(c string) bool { return !trusted[c] && signsServers(c) }):
+		case slices.ContainsFunc(found, func(c string) bool { return !trusted[c] && SignsServers(c) }):
 			faults = append(faults, Fault{file.Path, file.Origin, "its CA would not be trusted, " + s.cure(file.Path, der), complete})
 		}
 	}
 	return faults
 }
 
-func (s Store) reads(name string) bool {
-	return hostpath.Within(name, s.folder) && strings.HasSuffix(name, s.suffix)
-}
-
 // reaches reports whether the store reads a file, by its own name or by that of a link.
 func (s Store) reaches(name string, links []desired.Link) bool {
-	return s.reads(name) || slices.ContainsFunc(links, func(link desired.Link) bool {
-		return s.reads(link.Path) && (link.Target == name || path.Join(path.Dir(link.Path), link.Target) == name)
+	return s.Reads(name) || slices.ContainsFunc(links, func(link desired.Link) bool {
+		return s.Reads(link.Path) && (link.Target == name || path.Join(path.Dir(link.Path), link.Target) == name)
 	})
 }
 
 func (s Store) cure(name string, der bool) string {
 	var steps []string
-	if der && !s.readsDER {
+	if der && !s.ReadsDER {
 		steps = append(steps, "convert it with `openssl x509 -inform der`")
 	}
 	switch base := path.Base(name); {
 	case !hostpath.Within(name, s.folder):
 		steps = append(steps, "put it there")
-	case !s.reads(name):
+	case !s.Reads(name):
 		steps = append(steps, "name it "+strings.TrimSuffix(base, path.Ext(base))+s.suffix)
 	}
-	reads := s.folder + "/*" + s.suffix
-	if !s.readsDER {
-		reads += " in PEM"
-	}
-	return "since " + s.program + " reads only " + reads + "; " + strings.Join(steps, ", and ")
+	return "since " + s.Rule() + "; " + strings.Join(steps, ", and ")
 }
 
 // certificates gives the bytes of each in a file. der means that it is one certificate with no PEM around it.
@@ -127,15 +94,5 @@ func certificates(file desired.File) (found []string, der bool) {
 	if _, err := x509.ParseCertificate(text); err == nil {
 		return []string{string(text)}, true
 	}
-	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
-		if block.Type == "CERTIFICATE" {
-			found = append(found, string(block.Bytes))
-		}
-	}
-	return found, false
-}
-
-func signsServers(der string) bool {
-	c, err := x509.ParseCertificate([]byte(der))
-	return err == nil && c.IsCA && (len(c.ExtKeyUsage) == 0 || slices.Contains(c.ExtKeyUsage, x509.ExtKeyUsageServerAuth))
+	return Certificates(text), false
 }

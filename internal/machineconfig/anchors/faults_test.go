@@ -1,4 +1,4 @@
-package anchors
+package anchors_test
 
 import (
 	"encoding/pem"
@@ -11,6 +11,7 @@ import (
 	certutil "k8s.io/client-go/util/cert"
 
 	"github.com/nodetend/nodetend/internal/host"
+	"github.com/nodetend/nodetend/internal/machineconfig/anchors"
 	"github.com/nodetend/nodetend/internal/machineconfig/content"
 	"github.com/nodetend/nodetend/internal/machineconfig/desired"
 	"github.com/nodetend/nodetend/internal/rollout/disruption"
@@ -78,18 +79,19 @@ func TestItForeseesWhatHostsRefuse(t *testing.T) {
 		{files(deb+"a.crt", der), []string{deb + "a.crt"}, []string{deb + "a.crt"}},
 		{files(deb+"a.crt", ca, deb+"all.pem", ca+other, rh+"a", ca), []string{deb + "all.pem"}, []string{deb + "all.pem"}},
 	} {
-		check := func(store Store, program string, want []string) {
+		check := func(os string, want []string) {
+			store, _ := anchors.StoreOf([]string{os})
 			var got []string
 			for _, fault := range store.PassesOver(c.config, nil) {
 				got = append(got, fault.Path)
 			}
-			refused := refusedByHost(t, program, c.config)
+			refused := refusedByHost(t, store.Program, c.config)
 			if slices.Sort(got); !slices.Equal(got, want) || !slices.Equal(slices.Sorted(slices.Values(refused)), want) {
-				t.Errorf("case %d with %s: foresaw %q, the host refuses %q, want %q", i, program, got, refused, want)
+				t.Errorf("case %d with %s: foresaw %q, the host refuses %q, want %q", i, store.Program, got, refused, want)
 			}
 		}
-		check(debian, "/usr/sbin/update-ca-certificates", c.onDebian)
-		check(redHat, "/usr/bin/update-ca-trust", c.onRedHat)
+		check("debian", c.onDebian)
+		check("rhel", c.onRedHat)
 	}
 }
 
@@ -97,15 +99,15 @@ func TestMisnamedIsCertainOnlyOfWhatItSees(t *testing.T) {
 	_, ca, der := newCertificates(t)
 	const since = " would not be trusted, since update-ca-certificates reads only /usr/local/share/ca-certificates/*.crt in PEM; "
 	indirect := map[string]string{deb + "far.pem": "https://example.com/a", deb + "far.crt": "https://example.com/b"}
-	for config, want := range map[*desired.Config][]Fault{
-		files(deb+"a.pem", ca):                    {{deb + "a.pem", "", "its CA" + since + "name it a.crt", true}},
-		files(deb+"a.cer", der):                   {{deb + "a.cer", "", "its CA" + since + "convert it with `openssl x509 -inform der`, and name it a.crt", true}},
-		files(deb+"a", ca, rh+"a", ca):            {{deb + "a", "", "its CA" + since + "name it a.crt", false}},
-		files(deb+"a.pem", ca, deb+"far.crt", ""): {{deb + "a.pem", "", "its CA" + since + "name it a.crt", false}},
-		files(deb+"far.pem", ""):                  {{deb + "far.pem", "", "a CA in it" + since + "name it far.crt", false}},
+	for config, want := range map[*desired.Config][]anchors.Fault{
+		files(deb+"a.pem", ca):                    {{Path: deb + "a.pem", Why: "its CA" + since + "name it a.crt", Certain: true}},
+		files(deb+"a.cer", der):                   {{Path: deb + "a.cer", Why: "its CA" + since + "convert it with `openssl x509 -inform der`, and name it a.crt", Certain: true}},
+		files(deb+"a", ca, rh+"a", ca):            {{Path: deb + "a", Why: "its CA" + since + "name it a.crt", Certain: false}},
+		files(deb+"a.pem", ca, deb+"far.crt", ""): {{Path: deb + "a.pem", Why: "its CA" + since + "name it a.crt", Certain: false}},
+		files(deb+"far.pem", ""):                  {{Path: deb + "far.pem", Why: "a CA in it" + since + "name it far.crt", Certain: false}},
 		files(deb+"far.crt", "", rh+"a.pem", ca):  nil,
 	} {
-		if got := Misnamed(config, indirect); !slices.Equal(got, want) {
+		if got := anchors.Misnamed(config, indirect); !slices.Equal(got, want) {
 			t.Errorf("got %v, want %v", got, want)
 		}
 	}
