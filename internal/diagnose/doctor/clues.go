@@ -66,22 +66,10 @@ func (k *clue) String() string {
 	return Plain(fmt.Sprintf("Pod %s logs%s: %s", k.about.Name, times, text))
 }
 
-// gatherClues lists those that may be about a fault that stands, the newest first.
-func (c *Cluster) gatherClues() []*clue {
-	return newestFirst(append(slices.DeleteFunc(slices.Concat(c.warnings(), c.complaints()), c.bygone), c.lingering()...))
-}
-
-// gatherBygones indexes the errors of the last half day that have not come again. A program may say only once why it gives up.
-func (c *Cluster) gatherBygones() clueIndex {
-	return indexClues(newestFirst(slices.DeleteFunc(slices.Concat(c.warnings(), c.complaints()), func(k *clue) bool {
-		return !c.bygone(k) || k.faint || c.age(k.last) > 12*time.Hour
-	})))
-}
-
 func (c *Cluster) bygone(k *clue) bool {
 	// What a node said just before it fell silent is the last that is known of it.
 	n := c.Member(k.node)
-	if n != nil && n.Unhealthy != "" && k.sort == logged && k.about.Kind == "Node" && k.last.After(n.ReadyChanged) {
+	if n != nil && n.Unhealthy != "" && k.ofJournal() && k.last.After(n.ReadyChanged) {
 		return false // So is all that its journal has since.
 	}
 	return !c.recent(k.last) && (n == nil || n.Unhealthy == "" || n.ReadyChanged.Sub(k.last).Abs() > rebootWarnAfter)
@@ -148,9 +136,7 @@ func occurrences(e *corev1.Event) (times int, first, last time.Time) {
 	return int(max(1, e.Count, ptr.Deref(e.Series, corev1.EventSeries{}).Count)), cmp.Or(e.FirstTimestamp.Time, e.EventTime.Time, last), last
 }
 
-// complaints leaves the routine lines out.
-func (c *Cluster) complaints() []*clue { return c.logged(false) }
-
+// logged gives the lines of logs and journals: the routine ones, or the others.
 func (c *Cluster) logged(routine bool) (clues []*clue) {
 	hosts := map[string]string{}
 	for _, n := range c.Members {
@@ -177,3 +163,25 @@ func (c *Cluster) logged(routine bool) (clues []*clue) {
 	}
 	return clues
 }
+
+func (k *clue) ofDaemon() bool {
+	return k.about.Kind == "Node" || strings.HasPrefix(k.about.Name, string(snapshot.ConfigDaemon)) || strings.HasPrefix(k.about.Name, agentPods)
+}
+
+func (k *clue) ofDriver() bool { return k.about.Kind == "Pod" && strings.Contains(k.about.Name, "csi") }
+
+// ofProbe is true of a failed probe, whose "connection refused" only says that the program is down.
+func (k *clue) ofProbe() bool { return k.sort == warned && probing.MatchString(k.text) }
+
+// weighty is true of a line that newer chatter must not put out of reach.
+func (k *clue) weighty() bool {
+	return k.unit != "" || k.sort == logged && !k.faint && (k.grave || k.count >= 3)
+}
+
+// gist is the same for the lines in which the pods of one workload, or the journals of several nodes, say one thing.
+func (k *clue) gist() string {
+	words := slices.DeleteFunc(wordsOf(k.text), func(word string) bool { return word == k.node || strings.ContainsAny(word, "0123456789") })
+	return k.about.Namespace + " " + strings.Join(words, " ")
+}
+
+func (k *clue) ofJournal() bool { return k.sort == logged && k.about.Kind == "Node" }

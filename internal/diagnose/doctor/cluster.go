@@ -42,21 +42,15 @@ type Cluster struct {
 	// ClusterFlags are the words that make a nodetend command reach the same live cluster.
 	ClusterFlags []string
 
-	byName             map[string]*Node
-	byPool             map[string][]*Node
-	machines           map[string]*machinev1.Machine
-	events             map[Object][]*corev1.Event
-	pods               map[string][]corev1.Pod
-	moves              []*rollout.Move
-	podsByName         map[Object]*corev1.Pod
-	machinesByName     map[Object]*machinev1.Machine
-	clues              func() []*clue
-	clueIndex, bygones func() clueIndex
-	refrains           func() clueIndex
-	journals           func() map[string][]*clue
-	strangers          func() []*clue
-	sayers             func() map[string][]string
-	loudest            func() []*clue
+	byName         map[string]*Node
+	byPool         map[string][]*Node
+	machines       map[string]*machinev1.Machine
+	events         map[Object][]*corev1.Event
+	pods           map[string][]corev1.Pod
+	moves          []*rollout.Move
+	podsByName     map[Object]*corev1.Pod
+	machinesByName map[Object]*machinev1.Machine
+	evidence
 	// limits and steps are the input and the outcome of the controller's decision, where nodetend runs the nodes.
 	limits      rollout.Cluster
 	steps       []*rollout.PoolStep
@@ -117,11 +111,8 @@ func Survey(s *snapshot.Snapshot) *Cluster {
 }
 
 func (c *Cluster) index() {
-	c.podsByName, c.machinesByName, c.clues = map[Object]*corev1.Pod{}, map[Object]*machinev1.Machine{}, sync.OnceValue(c.gatherClues)
-	c.sayers, c.loudest = sync.OnceValue(c.gatherSayers), sync.OnceValue(c.gatherLoudest)
-	c.journals = sync.OnceValue(c.gatherJournals)
-	c.bygones, c.refrains, c.strangers = sync.OnceValue(c.gatherBygones), sync.OnceValue(c.gatherRefrains), sync.OnceValue(c.gatherStrangers)
-	c.clueIndex = sync.OnceValue(func() clueIndex { return indexClues(c.clues()) })
+	c.podsByName, c.machinesByName = map[Object]*corev1.Pod{}, map[Object]*machinev1.Machine{}
+	c.arrangeClues()
 	for _, n := range c.Members {
 		c.byPool[n.Pool] = append(c.byPool[n.Pool], n)
 	}
@@ -318,26 +309,16 @@ func (n *Node) stuckFinding(severity Severity, summary string) *Finding {
 	return &Finding{Severity: severity, Object: n.object(), Summary: summary, explains: []topic{{nodeStuck, n.Name}}}
 }
 
-// logsOn lists the daemon's lines from one node, the newest first.
-func (c *Cluster) logsOn(node string) (lines []snapshot.LogLine) {
-	pod := c.daemonOn(node)
-	for _, line := range slices.Backward(c.Logs) {
-		if line.Pod == pod {
-			lines = append(lines, line)
-		}
-	}
-	return lines
-}
-
-func (c *Cluster) daemonOn(node string) string {
-	for _, pod := range c.pods[node] {
-		if pod.Namespace == mcoNamespace && strings.HasPrefix(pod.Name, string(snapshot.ConfigDaemon)) {
-			return pod.Name
-		}
-	}
-	return ""
-}
-
 // recent reports whether a log line or an event is new enough to be about a fault that stands.
 // Everything that is read here is retried, and so repeated, several times an hour.
 func (c *Cluster) recent(t time.Time) bool { return c.age(t) < time.Hour }
+
+// operator returns the ClusterOperator of that name, or nil.
+func (c *Cluster) operator(name string) *configv1.ClusterOperator {
+	for i := range c.Operators {
+		if c.Operators[i].Name == name {
+			return &c.Operators[i]
+		}
+	}
+	return nil
+}

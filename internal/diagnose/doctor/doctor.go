@@ -189,3 +189,5 @@ func (r *Report) Groups() []*Group {
 	}
 	return top.Consequences
 }
+
+func (f *Finding) text() string { return f.Summary + "\n" + strings.Join(f.Evidence, "\n") }

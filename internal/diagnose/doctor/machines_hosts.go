@@ -8,8 +8,6 @@ import (
 	"strings"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
-
-	"github.com/nodetend/nodetend/internal/rollout/membership"
 )
 
 // These look for the host behind a Machine that has no Node.
@@ -36,67 +34,6 @@ func (c *Cluster) showFreeHosts(f *Finding, m *machinev1.Machine) {
 	}
 	f.addEvidence("It has no BareMetalHost, and none is available: %s.", joinFew(counts))
 	f.advise("Add a host, or cure one that has not become available. Or mark this Machine with machine.openshift.io/delete-machine, and scale its MachineSet back.")
-}
-
-// gatherStrangers lists the complaints in the journals of hosts that are no Node, the newest first.
-func (c *Cluster) gatherStrangers() []*clue {
-	return newestFirst(slices.DeleteFunc(c.complaints(), func(k *clue) bool { return k.sort != logged || k.about.Kind != "Node" || c.Member(k.node) != nil }))
-}
-
-// strangerScores weighs the newest of those that fit.
-func (c *Cluster) strangerScores(fits func(*clue) bool) map[*clue]int {
-	scores, all := map[*clue]int{}, c.strangers()
-	for _, k := range all[:min(len(all), 10*maxPerHandle)] {
-		if !fits(k) {
-			continue
-		}
-		if scores[k] = c.weight(k); !k.faint {
-			scores[k]++
-		}
-	}
-	return scores
-}
-
-// explainByJournal quotes a journal that may be a Machine's: it is from its lifetime, and has its name or that of no Machine. It reports whether there is one.
-func (c *Cluster) explainByJournal(f *Finding, m *machinev1.Machine) bool {
-	clues := ranked(c.strangerScores(func(k *clue) bool {
-		ofAnother := func(other machinev1.Machine) bool { return resembles(&other, k.node) }
-		return !k.last.Before(m.CreationTimestamp.Time) && (resembles(m, k.node) || !slices.ContainsFunc(c.Machines, ofAnother))
-	}), 1)
-	if len(clues) == 0 {
-		return false
-	}
-	f.addEvidence("The dump has a journal of %s, which is no Node, and may be this Machine.", clues[0].node)
-	said := vocabulary{}
-	for _, k := range clues[:min(len(clues), maxQuoted)] {
-		if said.isNews(k.text) {
-			said.learn(k.text)
-			f.Evidence = append(f.Evidence, k.String())
-		}
-	}
-	pool := membership.Worker
-	if role := m.Labels[machineRoleLabel]; c.Pool(role) != nil {
-		pool = role
-	}
-	origins := c.ownersOnly(c.followLeads(f, clues[0].text, pool, ""))
-	f.advise("If that journal is this Machine's, cure what it reports.")
-	// The cluster has rendered and served that config, so it is the reader that is too old.
-	if s := c.symptomOf(ofNode|ofKubelet, clues[0].text); s != nil && s.name == "ignition-version" {
-		f.Symptom, f.cured = s.name, true
-		f.advise("The programs of its boot image are too old for the Ignition version that the cluster serves; the MachineConfigs need no change. Let any update of its pool finish, give its MachineSet a boot image of this release, and replace the Machine.")
-		return true
-	}
-	s := c.adviseSymptom(f, ofNode|ofKubelet, clues[0].text, "")
-	if len(origins) == 0 {
-		origins = c.followSymptom(f, s, pool)
-	}
-	if len(origins) > 0 {
-		f.advise("If the config is at fault, correct it, and replace the Machine:")
-		c.adviseEdits(f, origins)
-	} else if f.Symptom == "os-update" {
-		f.advise("A first boot runs the programs of the boot image. If they are what fails, give its MachineSet a boot image of this release, and replace the Machine.")
-	}
-	return true
 }
 
 // showOddName compares the name of a node that the cloud controller has not found with its Machine's DNS name, or else with its peers' names.

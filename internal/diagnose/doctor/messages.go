@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode"
 
 	"k8s.io/apimachinery/pkg/util/duration"
 
@@ -177,17 +176,4 @@ func joinFew(names []string) string {
 		return fmt.Sprintf("%s and %d more", strings.Join(names[:limit], ", "), len(names)-limit)
 	}
 	return strings.Join(names, ", ")
-}
-
-// wordsOf splits a message at whatever cannot be part of an object's name, so that worker-1 is not found in worker-10.
-func wordsOf(message string) []string {
-	words := strings.FieldsFunc(message, func(r rune) bool { return r != '-' && r != '.' && !unicode.IsLetter(r) && !unicode.IsDigit(r) })
-	for i := range words {
-		words[i] = strings.TrimRight(words[i], ".")
-	}
-	return words
-}
-
-func mentions(message, name string) bool {
-	return name != "" && strings.Contains(message, name) && slices.Contains(wordsOf(message), name)
 }

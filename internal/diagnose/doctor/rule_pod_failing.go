@@ -285,14 +285,3 @@ func (c *Cluster) workerSuspects() (topics []topic) {
 	}
 	return append(topics, topic{state: anyUnapproved}, topic{state: machineDown})
 }
-
-// showDaemon adds the last error of an OpenShift node's daemon, unless the node's reason says the same. It gives that error.
-func (c *Cluster) showDaemon(f *Finding, n *Node) string {
-	pod := c.daemonOn(n.Name)
-	last := c.LastErrors[pod]
-	if last.Text == "" || !c.recent(last.Time) || n.Reason != "" && strings.Contains(last.Text, n.Reason[:min(len(n.Reason), 60)]) {
-		return ""
-	}
-	f.addEvidence("The last error of its daemon, pod %s: %s", pod, last.Text)
-	return last.Text
-}

@@ -169,15 +169,3 @@ func (c *Cluster) addFailedInput(findings []*Finding, object Object, condition s
 	f.run(c.kubectl(), "edit", object.String())
 	return append(findings, f)
 }
-
-// invalidInputs are those that fail when checked alone.
-func (c *Cluster) invalidInputs(pool string) []string {
-	return c.invalids.get(pool, func() (names []string) {
-		for _, config := range c.Inputs(pool) {
-			if invalid(config) {
-				names = append(names, config.Name)
-			}
-		}
-		return names
-	})
-}

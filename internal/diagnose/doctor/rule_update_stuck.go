@@ -127,14 +127,3 @@ func (c *Cluster) adviseController(f *Finding) {
 	f.advise("See that the controller runs, and what it says. One that hangs goes on when its pod is deleted:")
 	f.run("oc", "-n", mcoNamespace, "logs", "deployment/machine-config-controller", "-c", "machine-config-controller", "--tail=100")
 }
-
-// lastErrorOf is the newest recent error of any pod of a program.
-func (c *Cluster) lastErrorOf(program snapshot.Program) (pod, text string) {
-	var newest snapshot.LogLine
-	for _, line := range c.LastErrors {
-		if line.Program == program && c.recent(line.Time) && (line.Time.After(newest.Time) || line.Time.Equal(newest.Time) && line.Pod > newest.Pod) {
-			newest = line
-		}
-	}
-	return newest.Pod, newest.Text
-}

@@ -1,101 +1,17 @@
 package doctor
 
 import (
-	"cmp"
 	"maps"
-	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
-	machinev1 "github.com/openshift/api/machine/v1beta1"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
-	"k8s.io/utils/ptr"
 
 	"github.com/nodetend/nodetend/internal/diagnose/snapshot"
 )
-
-// handle is one way to reach a clue.
-type handle struct {
-	by   handleSort
-	name string
-}
-
-type handleSort int
-
-const (
-	// byObject goes by Object.String, and byWord by any name, address or ID that a clue has in it.
-	byObject handleSort = iota
-	byWord
-	byNode
-	// byDaemon is a node's daemon, agent or journal.
-	byDaemon
-	byNamespace
-	byDriver
-)
-
-// How closely a clue bears on a finding. It is quoted if that and its own weight come to worthQuoting.
-const (
-	sameField = 1 + iota
-	nearby
-	named
-	itsOwn
-
-	worthQuoting = 4
-	maxQuoted    = 4
-	// maxMentioned is how many more are quoted of each weaker sort, for a finding that has no cure.
-	maxMentioned = 2
-	// maxPerHandle keeps the search linear: only the newest clues are reached.
-	maxPerHandle = 40
-)
-
-// clueIndex finds clues by their handles.
-type clueIndex map[handle][]*clue
-
-func (k *clue) handles() []handle {
-	all := []handle{{byObject, k.about.String()}, {byWord, k.about.Name}, {byNode, k.node}, {byNamespace, k.about.Namespace}}
-	if k.about.Kind == "Namespace" {
-		all = append(all, handle{byNamespace, k.about.Name})
-	}
-	if k.ofDaemon() {
-		all = append(all, handle{byDaemon, k.node})
-	}
-	if k.ofDriver() {
-		all = append(all, handle{byDriver, "csi"})
-	}
-	for _, word := range wordsOf(k.text) {
-		all = append(all, handle{byWord, word})
-	}
-	return all
-}
-
-func (k *clue) ofDaemon() bool {
-	return k.about.Kind == "Node" || strings.HasPrefix(k.about.Name, string(snapshot.ConfigDaemon)) || strings.HasPrefix(k.about.Name, agentPods)
-}
-
-func (k *clue) ofDriver() bool { return k.about.Kind == "Pod" && strings.Contains(k.about.Name, "csi") }
-
-// ofProbe is true of a failed probe, whose "connection refused" only says that the program is down.
-func (k *clue) ofProbe() bool { return k.sort == warned && probing.MatchString(k.text) }
-
-// weighty is true of a line that newer chatter must not put out of reach.
-func (k *clue) weighty() bool {
-	return k.unit != "" || k.sort == logged && !k.faint && (k.grave || k.count >= 3)
-}
-
-func indexClues(clues []*clue) clueIndex {
-	index := clueIndex{}
-	for _, k := range clues {
-		for _, h := range k.handles() {
-			if have := index[h]; h.name != "" && (len(have) < maxPerHandle || k.weighty() && len(have) < 4*maxPerHandle) && (len(have) == 0 || have[len(have)-1] != k) {
-				index[h] = append(have, k)
-			}
-		}
-	}
-	return index
-}
 
 // openRules tell that something is wrong, and may not know why. Each has the namespaces of the programs that would know.
 var openRules = map[string][]string{
@@ -109,175 +25,9 @@ var openRules = map[string][]string{
 
 const approverNamespace, machineNamespace = "openshift-cluster-machine-approver", "openshift-machine-api"
 
-// reach is what surrounds a finding, and how closely.
-type reach map[handle]int
-
-func (r reach) add(closeness int, by handleSort, names ...string) {
-	for _, name := range names {
-		if h := (handle{by, name}); name != "" {
-			r[h] = max(r[h], closeness)
-		}
-	}
-}
-
-func (r reach) addHost(providerID string, addresses []corev1.NodeAddress) {
-	if providerID != "" {
-		r.add(named, byWord, path.Base(providerID))
-	}
-	for _, a := range addresses {
-		r.add(named, byWord, a.Address)
-	}
-}
-
-func (r reach) addMachine(m *machinev1.Machine) {
-	if m != nil {
-		r.add(named, byWord, m.Name, hostOf(m))
-		r.addHost(ptr.Deref(m.Spec.ProviderID, ""), m.Status.Addresses)
-	}
-}
-
-func (c *Cluster) reachOf(f *Finding) reach {
-	r, o := reach{}, f.Object
-	r.add(itsOwn, byObject, o.String())
-	if r.add(sameField, byNamespace, openRules[f.ID]...); snapshot.Platform(o.Namespace) {
-		r.add(sameField, byNamespace, o.Namespace)
-	}
-	nodes := f.Nodes()
-	switch o.Kind {
-	case "ClusterOperator":
-		if operator := c.operator(o.Name); operator != nil {
-			r.add(nearby, byNamespace, snapshot.NamespacesOf(operator)...)
-		}
-	case "MachineConfigPool", "ClusterVersion": // Their names are everyday words.
-		r.add(nearby, byNamespace, openRules[f.ID]...)
-	case "ControllerConfig", "MachineOSConfig":
-		r.add(nearby, byNamespace, mcoNamespace)
-	case "Machine":
-		r.addMachine(c.machinesByName[o])
-	case "MachineSet":
-		r.add(named, byWord, o.Name)
-		for _, m := range c.machinesOfSet(o) {
-			if m.Status.NodeRef == nil {
-				r.addMachine(m)
-			}
-		}
-	default:
-		r.add(named, byWord, o.Name)
-	}
-	for _, name := range nodes {
-		r.add(named, byWord, name)
-		r.add(named, byDaemon, name)
-		r.add(nearby, byNode, name)
-		if r.addMachine(c.machines[name]); c.Node(name) != nil {
-			r.addHost(c.Node(name).Spec.ProviderID, c.Node(name).Status.Addresses)
-		}
-	}
-	if f.ID == attachFailingRule.ID {
-		r.add(nearby, byDriver, "csi")
-		r.add(nearby, byNamespace, snapshot.StorageNamespaces...)
-	}
-	if controlPlaneSlow.MatchString(f.text()) || strings.HasPrefix(f.Symptom, "etcd-") {
-		r.add(named, byNamespace, "openshift-etcd", "openshift-etcd-operator")
-	}
-	// The finding's own text may name a volume, a pod, an instance, or the namespace of a program that knows more.
-	text := f.text()
-	for _, word := range wordsOf(text) {
-		if (snapshot.Platform(word) || f.ID == drainStuckRule.ID && strings.Contains(text, " "+word+"/")) && !slices.Contains(tendingNamespaces, word) {
-			r.add(nearby, byNamespace, word)
-		}
-		if len(word) >= 8 && strings.Contains(word, "-") && strings.ContainsAny(word, "0123456789") && word[0] > '9' && !strings.HasPrefix(word, "rendered-") {
-			r.add(nearby, byWord, word)
-		}
-	}
-	return r
-}
-
-func (f *Finding) text() string { return f.Summary + "\n" + strings.Join(f.Evidence, "\n") }
-
-// vocabulary is the words that have been said.
-type vocabulary map[string]bool
-
-func (v vocabulary) learn(text string) {
-	for _, word := range wordsOf(strings.ToLower(text)) {
-		v[word] = true
-	}
-}
-
-// isNews reports whether a text says more than has been said, beyond the few words in which programs wrap an error.
-func (v vocabulary) isNews(text string) bool {
-	fresh, words := 0, slices.DeleteFunc(wordsOf(strings.ToLower(Plain(text))), func(word string) bool { return word == "" || word[0] <= '9' })
-	for _, word := range words {
-		if !v[word] {
-			fresh++
-		}
-	}
-	return fresh > 0 && (fresh >= 6 || 3*fresh >= len(words))
-}
-
-// weight is how much a clue says by itself.
-func (c *Cluster) weight(k *clue) (weight int) {
-	if c.symptomOf(ofAnyone|ofAttach, k.text) != nil {
-		weight++
-	}
-	if k.count >= 3 || k.sort == lingering || k.sort == conditioned {
-		weight++
-	}
-	if k.grave {
-		weight++
-	}
-	if k.unit != "" {
-		weight++
-	}
-	if k.ofProbe() {
-		weight--
-	}
-	if victim.MatchString(k.text) && slices.ContainsFunc(c.journals()[k.node], func(other *clue) bool { return other.unit != "" }) {
-		weight -= 2
-	}
-	return weight
-}
-
 func (f *Finding) open() bool {
 	_, open := openRules[f.ID]
 	return open && f.Severity != Info
-}
-
-// around scores the clues of an index that a finding reaches.
-func (c *Cluster) around(f *Finding, index clueIndex) map[*clue]int {
-	scores := map[*clue]int{}
-	if !f.open() || len(index) == 0 {
-		return scores
-	}
-	for h, closeness := range c.reachOf(f) {
-		for _, k := range index[h] {
-			scores[k] = max(scores[k], closeness)
-		}
-	}
-	for k := range index.alike(f) {
-		scores[k] = max(scores[k]+1, nearby)
-	}
-	for k, closeness := range scores {
-		if scores[k] += c.weight(k); (closeness < itsOwn || k.count < 3) && c.peersSayItToo(f, k) {
-			scores[k] -= 2
-		}
-	}
-	return scores
-}
-
-// related scores the clues around a finding that are worth quoting.
-func (c *Cluster) related(f *Finding) map[*clue]int {
-	scores := c.around(f, c.clueIndex())
-	maps.DeleteFunc(scores, func(_ *clue, score int) bool { return score < worthQuoting })
-	return scores
-}
-
-// ranked lists the clues that have at least some score, the best first.
-func ranked(scores map[*clue]int, least int) []*clue {
-	clues := slices.DeleteFunc(slices.Collect(maps.Keys(scores)), func(k *clue) bool { return scores[k] < least })
-	slices.SortFunc(clues, func(a, b *clue) int {
-		return cmp.Or(cmp.Compare(scores[b], scores[a]), b.last.Compare(a.last), strings.Compare(a.text, b.text), compareObjects(a.about, b.about))
-	})
-	return clues
 }
 
 // shallow are the symptoms that have a cure, and are often the effect of another fault all the same.
@@ -397,4 +147,19 @@ func speakerAround(f *Finding, k *clue) speaker {
 // travels reports whether a symptom's cure holds wherever its message turns up.
 func (c *Cluster) travels(s *symptom) bool {
 	return !s.vague && (s.of&(ofKubelet|ofAttach|ofCloud) != 0 || s.of == ofPrograms && !s.inConfig && !c.ManagedByNodetend)
+}
+
+var (
+	// onlyTheState is how programs say that a thing has failed, and not why.
+	onlyTheState = regexp.MustCompile(`^Back-off restarting failed container|machine has gone "Failed" phase|has no node yet`)
+	drainRetry   = regexp.MustCompile(`error when (evicting|waiting for) pod.*(global timeout reached|violate the pod's disruption budget)`)
+)
+
+// restates reports whether a clue tells only what a finding has found, in other words.
+func restates(f *Finding, k *clue) bool {
+	m := refusedPod.FindStringSubmatch(k.text)
+	if m == nil || !mentions(f.text(), m[2]) {
+		return onlyTheState.MatchString(k.text)
+	}
+	return drainRetry.MatchString(k.text) || strings.Contains(f.text(), notEvicted+": ")
 }

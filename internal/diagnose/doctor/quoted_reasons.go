@@ -127,13 +127,3 @@ func (c *Cluster) addReportedNode(pool string, report nodeReport) {
 	n := &Node{Node: state, Name: report.node, Phase: rollout.Degraded, Waiting: state.Reason, Blocked: true}
 	c.byName[n.Name], c.Members = n, append(c.Members, n)
 }
-
-// operator returns the ClusterOperator of that name, or nil.
-func (c *Cluster) operator(name string) *configv1.ClusterOperator {
-	for i := range c.Operators {
-		if c.Operators[i].Name == name {
-			return &c.Operators[i]
-		}
-	}
-	return nil
-}

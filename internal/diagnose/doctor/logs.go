@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
@@ -73,31 +72,44 @@ func (c *Cluster) lastWordsOf(pod *corev1.Pod, container string) string {
 	return best.Text
 }
 
-// probing is what a kubelet says of its pods, and not of itself.
-var probing = regexp.MustCompile(`(?i)(^|[^d])probe|Error syncing pod|ContainerStatus`)
-
-// ownAccount is the line of a node's journal or its events that best says what ails it, with its symptom.
-func (c *Cluster) ownAccount(n *Node) (best *clue, its *symptom) {
-	rank := func(k *clue, s *symptom) int {
-		at := slices.IndexFunc(symptoms, func(other symptom) bool { return other.name == s.name })
-		// An effect, or a mishap that came once, yields to an error that lasts.
-		if s.vague || victim.MatchString(k.text) || k.count == 1 && k.unit == "" && slices.Contains(shallow, s.name) {
-			at += len(symptoms)
-		}
-		return at
-	}
-	for _, k := range c.clueIndex()[handle{byObject, n.object().String()}] {
-		s := c.symptomOf(ofKubelet, k.text)
-		if s != nil && (s.of == ofKubelet || !probing.MatchString(k.text) && (k.grave || k.count > 1 || k.unit != "")) && (its == nil || rank(k, s) < rank(best, its)) {
-			best, its = k, s
+// logsOn lists the daemon's lines from one node, the newest first.
+func (c *Cluster) logsOn(node string) (lines []snapshot.LogLine) {
+	pod := c.daemonOn(node)
+	for _, line := range slices.Backward(c.Logs) {
+		if line.Pod == pod {
+			lines = append(lines, line)
 		}
 	}
-	return best, its
+	return lines
 }
 
-// journalGoesOn reports whether a node has written to its journal since it fell silent, which shows that it is on.
-func (c *Cluster) journalGoesOn(n *Node) bool {
-	return slices.ContainsFunc(c.clueIndex()[handle{byObject, n.object().String()}], func(k *clue) bool {
-		return k.sort == logged && k.last.After(n.ReadyChanged) && c.newerThan(k.last, rebootWarnAfter)
-	})
+func (c *Cluster) daemonOn(node string) string {
+	for _, pod := range c.pods[node] {
+		if pod.Namespace == mcoNamespace && strings.HasPrefix(pod.Name, string(snapshot.ConfigDaemon)) {
+			return pod.Name
+		}
+	}
+	return ""
+}
+
+// lastErrorOf is the newest recent error of any pod of a program.
+func (c *Cluster) lastErrorOf(program snapshot.Program) (pod, text string) {
+	var newest snapshot.LogLine
+	for _, line := range c.LastErrors {
+		if line.Program == program && c.recent(line.Time) && (line.Time.After(newest.Time) || line.Time.Equal(newest.Time) && line.Pod > newest.Pod) {
+			newest = line
+		}
+	}
+	return newest.Pod, newest.Text
+}
+
+// showDaemon adds the last error of an OpenShift node's daemon, unless the node's reason says the same. It gives that error.
+func (c *Cluster) showDaemon(f *Finding, n *Node) string {
+	pod := c.daemonOn(n.Name)
+	last := c.LastErrors[pod]
+	if last.Text == "" || !c.recent(last.Time) || n.Reason != "" && strings.Contains(last.Text, n.Reason[:min(len(n.Reason), 60)]) {
+		return ""
+	}
+	f.addEvidence("The last error of its daemon, pod %s: %s", pod, last.Text)
+	return last.Text
 }

@@ -2,11 +2,9 @@ package doctor
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"net/netip"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/nodetend/nodetend/internal/diagnose/snapshot"
@@ -53,30 +51,6 @@ func adviseLostArgument(_ *Cluster, f *Finding, message, node string) {
 			f.run(OnHost(node, "rpm-ostree", "kargs", "--append-if-missing="+argument)...)
 		}
 	}
-}
-
-// showBadSources names the files of a pool whose source is no URL, and gives their MachineConfigs.
-func (c *Cluster) showBadSources(f *Finding, pool string) (origins []string) {
-	for _, mc := range c.Inputs(pool) {
-		var config struct {
-			Storage struct {
-				Files []struct {
-					Path     string
-					Contents struct{ Source *string }
-				}
-			}
-		}
-		if c.Form == snapshot.Insights || generated(mc) || json.Unmarshal(mc.Spec.Config.Raw, &config) != nil { // Insights blanks every source.
-			continue
-		}
-		for _, file := range config.Storage.Files {
-			if source := file.Contents.Source; source != nil && !strings.Contains(*source, ":") {
-				f.addEvidence("In MachineConfig %s, the source of %s is empty, or is no URL.", mc.Name, file.Path)
-				origins = append(origins, mc.Name)
-			}
-		}
-	}
-	return slices.Compact(origins)
 }
 
 var directDial = regexp.MustCompile(`https://.*dial tcp (\d[\d.]+):443: `)

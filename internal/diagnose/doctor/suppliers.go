@@ -13,8 +13,6 @@ import (
 	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
 
 	"github.com/nodetend/nodetend/internal/machineconfig/provenance"
-	"github.com/nodetend/nodetend/internal/patching/patchlist"
-	"github.com/nodetend/nodetend/internal/rollout/protocol"
 )
 
 // lead is something that a message names, and the MachineConfig or HostConfig that supplies it.
@@ -164,21 +162,8 @@ func (s *stock) addWords(mc *mcfgv1.MachineConfig, o *outline) {
 	}
 }
 
-// generated reports whether a controller makes the MachineConfig, and would undo an edit.
-func generated(mc *mcfgv1.MachineConfig) bool {
-	return mc.Annotations[protocol.GeneratedByKey] != "" || len(mc.OwnerReferences) > 0
-}
-
 // disguise matches the names under which a daemon meets a managed path: from its container, as a backup, or as a temporary file.
 var disguise = regexp.MustCompile(`^(?:/rootfs|/host|/etc/machine-config-daemon/(?:no)?orig)?(/.*?)(?:\.mcd(?:no)?orig)?$`)
-
-func tokensOf(message string) []string {
-	tokens := strings.FieldsFunc(message, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`"'\,;()[]{}=`+"`‘’", r) })
-	for i := range tokens {
-		tokens[i] = strings.TrimRight(tokens[i], ".:")
-	}
-	return tokens
-}
 
 // leadsIn follows whatever a message names to the inputs of a pool. The rendered config's own record comes first, where it has one.
 func (c *Cluster) leadsIn(message, pool, config string) (leads []lead) {
@@ -256,21 +241,6 @@ func (c *Cluster) followLeads(f *Finding, message, pool, config string) (origins
 	return origins
 }
 
-// followSymptom adds the owner's inputs that supply what is known to bring a symptom about, and gives their origins.
-func (c *Cluster) followSymptom(f *Finding, s *symptom, pool string) (origins []string) {
-	if s == nil || s.parts == "" {
-		return nil
-	}
-	parts := regexp.MustCompile(s.parts)
-	for _, l := range c.stockOf(pool).leads() {
-		if parts.MatchString(l.subject) && len(c.ownersOnly([]string{l.origin})) > 0 && !slices.Contains(origins, l.origin) {
-			f.addEvidence("%s supplies %s.", provenance.Describe(l.origin), l.subject)
-			origins = append(origins, l.origin)
-		}
-	}
-	return origins
-}
-
 func (s *stock) leads() (all []lead) {
 	for _, part := range slices.Sorted(maps.Keys(s.parts)) {
 		all = append(all, lead{part, s.parts[part]})
@@ -279,61 +249,4 @@ func (s *stock) leads() (all []lead) {
 		all = append(all, w.lead)
 	}
 	return all
-}
-
-var (
-	longWord = regexp.MustCompile(`[a-z]{4,}`)
-	// everydayWord is in the names of many parts, and in many messages.
-	everydayWord = regexp.MustCompile(`^(conf|config|master|worker|service|system|systemd|local|generated|kernel|argument|file|that|node|kubernetes|openshift|custom|default)$`)
-)
-
-// closest narrows origins down to those whose name or parts share a word with an error, if any do.
-func (c *Cluster) closest(origins []string, pool, said string) []string {
-	said = strings.ToLower(said)
-	shares := func(text string) bool {
-		return slices.ContainsFunc(longWord.FindAllString(strings.ToLower(text), -1), func(word string) bool { return !everydayWord.MatchString(word) && strings.Contains(said, word) })
-	}
-	leads := c.stockOf(pool).leads()
-	near := slices.DeleteFunc(slices.Clone(origins), func(origin string) bool {
-		return !shares(origin) && !slices.ContainsFunc(leads, func(l lead) bool { return l.origin == origin && shares(l.subject) })
-	})
-	if len(near) == 0 {
-		return origins
-	}
-	return near
-}
-
-// adviseEdits gives the command that changes each origin, at the object that a controller makes it from, if there is one.
-func (c *Cluster) adviseEdits(f *Finding, origins []string) {
-	for _, origin := range origins[:min(len(origins), 5)] {
-		kind, name := provenance.Object(origin)
-		switch mc := c.Source(origin); {
-		case mc != nil && mc.Labels[patchlist.Label] != "":
-			f.advise("%s is a generated list of upgrades. Once the repositories have a version that works, make the list again:", name)
-			f.run(c.nodetend("patch", mc.Labels[patchlist.Label])...)
-		case mc != nil && len(mc.OwnerReferences) > 0 && mc.OwnerReferences[0].Kind != "ControllerConfig":
-			owner := mc.OwnerReferences[0]
-			if above := c.keeperOf(owner); above != nil {
-				f.advise("%s %s is made from %s %s, and an edit to it would be undone.", owner.Kind, owner.Name, above.Kind, above.Name)
-				owner = *above
-			}
-			f.run(c.kubectl(), "edit", strings.ToLower(owner.Kind)+"/"+owner.Name)
-			if mc.OwnerReferences[0].Kind == "Image" {
-				f.advise("The cluster's mirrors go into %s too:", name)
-				f.run(c.kubectl(), "get", "imagecontentsourcepolicies,imagedigestmirrorsets,imagetagmirrorsets")
-			}
-		case mc != nil && generated(mc):
-			f.advise("A controller generates %s from the cluster's settings, and would undo an edit. Change the setting instead.", name)
-		default:
-			f.run(c.kubectl(), "edit", strings.ToLower(kind)+"/"+name)
-		}
-	}
-}
-
-// ownersOnly keeps the origins that a person wrote, or that come from an object that a person wrote.
-func (c *Cluster) ownersOnly(origins []string) []string {
-	return slices.DeleteFunc(slices.Clone(origins), func(origin string) bool {
-		mc := c.Source(origin)
-		return mc != nil && generated(mc) && (len(mc.OwnerReferences) == 0 || mc.OwnerReferences[0].Kind == "ControllerConfig")
-	})
 }

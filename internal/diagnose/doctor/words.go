@@ -1,0 +1,50 @@
+package doctor
+
+import (
+	"slices"
+	"strings"
+	"unicode"
+)
+
+// Names and errors are compared word by word.
+
+// wordsOf splits a message at whatever cannot be part of an object's name, so that worker-1 is not found in worker-10.
+func wordsOf(message string) []string {
+	words := strings.FieldsFunc(message, func(r rune) bool { return r != '-' && r != '.' && !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+	for i := range words {
+		words[i] = strings.TrimRight(words[i], ".")
+	}
+	return words
+}
+
+func mentions(message, name string) bool {
+	return name != "" && strings.Contains(message, name) && slices.Contains(wordsOf(message), name)
+}
+
+func tokensOf(message string) []string {
+	tokens := strings.FieldsFunc(message, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`"'\,;()[]{}=`+"`‘’", r) })
+	for i := range tokens {
+		tokens[i] = strings.TrimRight(tokens[i], ".:")
+	}
+	return tokens
+}
+
+// vocabulary is the words that have been said.
+type vocabulary map[string]bool
+
+func (v vocabulary) learn(text string) {
+	for _, word := range wordsOf(strings.ToLower(text)) {
+		v[word] = true
+	}
+}
+
+// isNews reports whether a text says more than has been said, beyond the few words in which programs wrap an error.
+func (v vocabulary) isNews(text string) bool {
+	fresh, words := 0, slices.DeleteFunc(wordsOf(strings.ToLower(Plain(text))), func(word string) bool { return word == "" || word[0] <= '9' })
+	for _, word := range words {
+		if !v[word] {
+			fresh++
+		}
+	}
+	return fresh > 0 && (fresh >= 6 || 3*fresh >= len(words))
+}
