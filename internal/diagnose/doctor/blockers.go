@@ -241,7 +241,8 @@ func (c *Cluster) adviseBlocker(f *Finding, node string, b drain.Blocker) {
 	if fault := c.uncounted(b); fault != "" {
 		f.addEvidence("The controller of budget %s cannot count its pods, and so allows nothing: %s", b.Budgets[0], fault)
 		f.advise("No further replica helps. Narrow the budget's selector to the pods of one workload that scales, or give it a whole number as minAvailable:")
-		on("edit", "poddisruptionbudget", b.Budgets[0])
+		budget := c.budgetOf(b)
+		adviseChange(f, &budget.ObjectMeta, c.kubectl(), "-n", budget.Namespace, "edit", "poddisruptionbudget/"+budget.Name)
 		return
 	}
 	if c.guardsLeaver(node, b) {
@@ -333,7 +334,11 @@ func (c *Cluster) adviseBlocker(f *Finding, node string, b drain.Blocker) {
 		f.advise("Wait for the pod, or ask its owner to end it:")
 		on("describe", "pod", b.Pod)
 	default:
-		f.advise("Make the workload's other pods healthy, so that its budget has room:")
+		if len(b.Budgets) == 0 {
+			f.advise("Its budget was not collected. If that wants every pod there is, add a replica or relax it; otherwise make the workload's other pods healthy:")
+		} else {
+			f.advise("Make the workload's other pods healthy, so that its budget has room:")
+		}
 		for _, budget := range b.Budgets {
 			on("describe", "poddisruptionbudget", budget)
 		}
@@ -344,7 +349,7 @@ func (c *Cluster) adviseBlocker(f *Finding, node string, b drain.Blocker) {
 			f.blames = append(f.blames, peersDown(b)...)
 			return
 		}
-		f.advise("Or, if its owner agrees, delete the pod, which no budget can refuse:")
+		f.advise("Or, if its owner agrees and any data of its has a healthy copy elsewhere, delete the pod, which no budget can refuse:")
 		on("delete", "pod", b.Pod)
 	}
 }

@@ -56,29 +56,19 @@ func (c *Cluster) adviseOwnBudget(f *Finding, blocker drain.Blocker) bool {
 	default:
 		f.advise("Budget %s is not KubeVirt's own. If its owner agrees, relax it, so that the virtual machine may leave:", blocker.Budgets[0])
 	}
-	f.run(c.kubectl(), "-n", b.Namespace, "edit", "poddisruptionbudget/"+b.Name)
+	adviseChange(f, &b.ObjectMeta, c.kubectl(), "-n", b.Namespace, "edit", "poddisruptionbudget/"+b.Name)
 	return true
 }
-
-const keptInGit = "its source in "
 
 // budgetKeeper names whatever would undo a change to the one budget that holds a pod, if anything would.
 func (c *Cluster) budgetKeeper(node string, blocker drain.Blocker) string {
 	if len(blocker.Budgets) != 1 {
 		return ""
 	}
-	for i := range c.Budgets {
-		switch b := &c.Budgets[i]; {
-		case b.Namespace+"/"+b.Name != blocker.Budgets[0]:
-		case len(b.OwnerReferences) > 0:
-			return b.OwnerReferences[0].Kind + " " + b.OwnerReferences[0].Name
-		case b.Annotations["argocd.argoproj.io/tracking-id"] != "" || b.Labels["argocd.argoproj.io/instance"] != "":
-			return keptInGit + "Argo CD"
-		case b.Labels["kustomize.toolkit.fluxcd.io/name"] != "":
-			return keptInGit + "Flux"
-		case strings.HasPrefix(b.Namespace, "openshift-"):
-			return "an operator of the platform"
-		}
+	if b := c.budgetOf(blocker); b != nil && keeper(&b.ObjectMeta) != "" {
+		return keeper(&b.ObjectMeta)
+	} else if b != nil && strings.HasPrefix(b.Namespace, "openshift-") {
+		return "an operator of the platform"
 	}
 	// An operator that makes pods itself makes their budgets too, though it may not mark them.
 	plain := []string{"ReplicaSet", "StatefulSet", "ReplicationController", "Job", "DaemonSet", "Node"}

@@ -71,6 +71,8 @@ const (
 	// nodeRefused is any node on which the machine config controller keeps failing.
 	nodeRefused
 	etcdSlow
+	// templateBroken goes by the name of a Secret that a MachineSet lacks.
+	templateBroken
 )
 
 // link gives each finding its cause. A cause is at least as severe as its consequences.

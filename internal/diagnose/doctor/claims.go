@@ -79,3 +79,8 @@ func (c *Cluster) pauseClaim(pool *mcfgv1.MachineConfigPool) (mark string, on *N
 	}
 	return "", nil
 }
+
+// cordonedForWork reports whether a cordon is that of an update, a deletion or another operator.
+func (c *Cluster) cordonedForWork(n *Node) bool {
+	return n.Cordoned() && (n.updating() || n.degraded() || c.machineDeleting(n) || n.cordonClaim() != "")
+}

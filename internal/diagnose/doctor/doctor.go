@@ -60,6 +60,9 @@ type Finding struct {
 	similar string
 	// cured is set once the remedy fits a known cause, so that no related line need offer another.
 	cured bool
+	// errors are the other programs' messages that it rests on, and basis is the one that its cure was chosen for.
+	errors []string
+	basis  utterance
 }
 
 // Cause points at another finding.
@@ -82,7 +85,7 @@ type Rule struct {
 // Rules lists the rules. Among findings of one severity, those of an earlier rule come first.
 func Rules() []Rule {
 	return []Rule{
-		controllerDownRule, undecodableRule, referenceRule, secretMissingRule, fileSourceRule, omitsWorkerRule, configMissingRule, diskMismatchRule,
+		controllerDownRule, undecodableRule, endpointRule, referenceRule, secretMissingRule, fileSourceRule, omitsWorkerRule, configMissingRule, diskMismatchRule,
 		renderFailedRule, poolHeldRule, moveHeldRule, poolHaltedRule, nodeDegradedRule, drainStuckRule,
 		nodeNotReadyRule, nodeRebootingRule, nodeFlappingRule, nodeUninitializedRule, podFailingRule, workloadShortRule, updateStuckRule, firstBootRule, firstBootFailingRule, csrPendingRule, csrUnsignedRule, machinesChurningRule, machinesRollingRule, machineDeletingRule, machineFailedRule, machineProvisioningRule,
 		instanceNameRule, attachFailingRule, podsUnendingRule, podsUnstartingRule, twoPoolsRule, masterOmitsRule, workerMissingRule, noPoolRule, ownLabelRule,
@@ -126,7 +129,7 @@ func (c *Cluster) diagnose(rules []Rule) *Report {
 		var found []*Finding
 		if rule.check != nil {
 			found = rule.check(c)
-		} else {
+		} else if rule.remainder != nil {
 			found = rule.remainder(c, findings)
 		}
 		for _, f := range found {
@@ -137,6 +140,7 @@ func (c *Cluster) diagnose(rules []Rule) *Report {
 	}
 	c.link(findings)
 	c.search(findings)
+	findings = c.joinRoots(findings)
 	slices.SortStableFunc(findings, func(a, b *Finding) int {
 		return cmp.Or(cmp.Compare(a.depth(), b.depth()), cmp.Compare(a.Severity.rank(), b.Severity.rank()))
 	})

@@ -65,3 +65,35 @@ func ownNamespace(namespace string) string {
 	}
 	return namespace
 }
+
+// adviseUnregistered is for an attachment that has had no answer, by a driver that no CSINode lists. It reports whether there is one.
+func (c *Cluster) adviseUnregistered(f *Finding, node string) bool {
+	registered, nodes := map[string]bool{}, 0
+	for i := range c.Others {
+		if c.Others[i].Kind == "CSINode" {
+			nodes++
+			for _, driver := range c.Others[i].Spec.Drivers {
+				registered[driver.Name] = true
+			}
+		}
+	}
+	for _, a := range c.Attachments {
+		if nodes > 0 && nodes >= len(c.Nodes) && a.Spec.NodeName == node && !a.Status.Attached && a.Status.AttachError == nil && !registered[a.Spec.Attacher] {
+			f.addEvidence("None of the %s lists driver %s.", count(nodes, "CSINode"), a.Spec.Attacher)
+			f.advise("That driver runs on no node: it was never installed, was removed, or does not start. Install or mend it, or correct the driver's name in the volume or its StorageClass:")
+			f.run(c.kubectl(), "get", "csidrivers")
+			f.cured, f.similar = true, a.Spec.Attacher
+			return true
+		}
+	}
+	return false
+}
+
+// showAttachments names the records of the volumes that count as attached to a node which does not see them.
+func (c *Cluster) showAttachments(f *Finding, node, said string) {
+	for _, a := range c.Attachments {
+		if f.Symptom == "device-unseen" && a.Spec.NodeName == node && a.Status.Attached && mentions(said, volumeOf(&a)) {
+			f.addEvidence("VolumeAttachment %s says that %s is attached there.", a.Name, volumeOf(&a))
+		}
+	}
+}

@@ -42,6 +42,7 @@ var statusFields = map[string]string{
 	"A VolumeAttachment's attachError": `{"apiVersion":"storage.k8s.io/v1","kind":"VolumeAttachment","metadata":{"name":"a","creationTimestamp":"2026-03-01T09:00:00Z"},` +
 		`"spec":{"nodeName":"w1"},"status":{"attachError":{"message":%s}}}` +
 		`{"apiVersion":"v1","kind":"Event","metadata":{"name":"e"},"involvedObject":{"kind":"Node","name":"w1"},"lastTimestamp":"2026-03-01T12:00:00Z"}`,
+	"Any program's error":           `{` + mcoObject + `"kind":"MachineOSConfig","status":{"conditions":[{"type":"Degraded","status":"True","message":%s}]}}`,
 	"The conditions of other kinds": `{` + mcoObject + `"kind":"ControllerConfig","status":{"conditions":[{"type":"TemplateControllerFailing","status":"True","message":%s}]}}`,
 }
 

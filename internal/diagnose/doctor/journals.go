@@ -7,6 +7,7 @@ import (
 	"time"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/nodetend/nodetend/internal/rollout/membership"
@@ -41,6 +42,7 @@ func (c *Cluster) showFailedUnits(f *Finding) {
 			room--
 			said.learn(k.text)
 			f.addEvidence("Just before %s failed: %s", k.unit, k)
+			f.errors = append(f.errors, k.text)
 		}
 	}
 	switch unit := words[0].unit; {
@@ -112,6 +114,9 @@ func (c *Cluster) strangerScores(fits func(*clue) bool) map[*clue]int {
 	return scores
 }
 
+// oldBootImage are the symptoms that a boot image of an earlier release shows in a first boot.
+var oldBootImage = []string{"unknown-field", "ignition-invalid", "image-rejected", "ostree-silent", "os-image-unfit"}
+
 // explainByJournal quotes a journal that may be a Machine's: it is from its lifetime, and has its name or that of no Machine. It reports whether there is one.
 func (c *Cluster) explainByJournal(f *Finding, m *machinev1.Machine) bool {
 	clues := ranked(c.strangerScores(func(k *clue) bool {
@@ -126,7 +131,7 @@ func (c *Cluster) explainByJournal(f *Finding, m *machinev1.Machine) bool {
 	for _, k := range clues[:min(len(clues), maxQuoted)] {
 		if said.isNews(k.text) {
 			said.learn(k.text)
-			f.Evidence = append(f.Evidence, k.String())
+			f.Evidence, f.errors = append(f.Evidence, k.String()), append(f.errors, k.text)
 		}
 	}
 	pool := membership.Worker
@@ -134,7 +139,7 @@ func (c *Cluster) explainByJournal(f *Finding, m *machinev1.Machine) bool {
 		pool = role
 	}
 	origins := c.ownersOnly(c.followLeads(f, clues[0].text, pool, ""))
-	f.advise("If that journal is this Machine's, cure what it reports.")
+	f.advise("This holds if that journal is this Machine's.")
 	// The cluster has rendered and served that config, so it is the reader that is too old.
 	if s := c.symptomOf(ofNode|ofKubelet, clues[0].text); s != nil && s.name == "ignition-version" {
 		f.Symptom, f.cured = s.name, true
@@ -145,11 +150,38 @@ func (c *Cluster) explainByJournal(f *Finding, m *machinev1.Machine) bool {
 	if len(origins) == 0 {
 		origins = c.followSymptom(f, s, pool)
 	}
-	if len(origins) > 0 {
+	if len(origins) > 0 && !hostsFault(s) {
 		f.advise("If the config is at fault, correct it, and replace the Machine:")
 		c.adviseEdits(f, origins)
-	} else if f.Symptom == "os-update" {
-		f.advise("A first boot runs the programs of the boot image. If they are what fails, give its MachineSet a boot image of this release, and replace the Machine.")
+	} else if s == nil || s.vague || slices.Contains(oldBootImage, s.name) {
+		f.advise("A first boot runs the programs of the boot image, which stays as old as the MachineSet. If they are what fails, give its MachineSet a boot image of this release, and replace the Machine.")
 	}
 	return true
+}
+
+// unitState is systemd's word that a unit has failed, which does not say why.
+var unitState = regexp.MustCompile(`^Failed to start |Failed with result|process exited, code=`)
+
+// failureOf gathers the errors of a node's journal that stand, and that healthy nodes do not have.
+func (c *Cluster) failureOf(f *Finding, n *Node, s *symptom) failure {
+	how := failure{symptom: s}
+	for _, k := range c.journals()[n.Name] {
+		switch {
+		case c.bygone(k) || c.peersSayItToo(f, k) || victim.MatchString(k.text) || probing.MatchString(k.text):
+		case k.unit != "":
+			how.said, how.explained = how.said+"\n"+k.text, true
+			f.errors = append(f.errors, k.text)
+		case unitState.MatchString(k.text):
+		case k.grave && k.count >= 3, strings.Contains(k.text, "Permission denied"):
+			how.said += "\n" + k.text
+			f.errors = append(f.errors, k.text)
+		case strings.Contains(k.text, "Found dependency on") || strings.Contains(k.text, "ordering cycle"):
+			how.said += "\n" + k.text
+		}
+	}
+	how.explained = how.explained || slices.ContainsFunc(c.pods[n.Name], func(pod corev1.Pod) bool {
+		fault, is := c.faultOf(&pod)
+		return is && breaksNetwork(&pod, fault)
+	})
+	return how
 }

@@ -133,6 +133,9 @@ func (c *Cluster) machineSuspects(m *machinev1.Machine) (topics []topic) {
 	} else if m.Spec.ProviderID == nil && m.Status.NodeRef == nil {
 		topics = append(topics, topic{inputFailed, "baremetalhost"})
 	}
+	if m.Status.NodeRef == nil && m.Spec.ProviderID == nil {
+		topics = append(topics, topic{podsDown, "metal3"}, topic{podsDown, "metal3-baremetal-operator"})
+	}
 	if topics = append(topics, topic{rollHalted, m.Name}); phaseOf(m) != machinev1.PhaseFailed {
 		topics = append(topics, topic{podsDown, string(snapshot.MachineController)})
 	}

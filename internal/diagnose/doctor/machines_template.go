@@ -64,12 +64,12 @@ func (c *Cluster) adviseTemplate(f *Finding, m *machinev1.Machine) {
 	owner := metav1.GetControllerOfNoCopy(m)
 	if owner == nil || owner.Kind != "MachineSet" {
 		f.advise("If the providerSpec is at fault, correct it:")
-		f.run(c.onMachine("edit", m)...)
+		adviseChange(f, &m.ObjectMeta, c.onMachine("edit", m)...)
 		return
 	}
 	c.guardVolumes(f, m)
 	f.advise("If the providerSpec is at fault, correct it in MachineSet %s. This Machine keeps the old one, so then delete it:", owner.Name)
-	f.run(c.kubectl(), "-n", m.Namespace, "edit", "machineset.machine.openshift.io/"+owner.Name)
+	c.adviseSetEdit(f, m.Namespace, owner.Name)
 	f.run(c.onMachine("delete", m)...)
 }
 

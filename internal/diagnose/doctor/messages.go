@@ -95,9 +95,35 @@ func (f *Finding) run(words ...string) { f.addLine(commandIndent + Command(words
 
 // runOnce adds a command under a sentence, unless the remedy has that command already.
 func (f *Finding) runOnce(sentence string, words ...string) {
-	if !strings.Contains(f.Remedy+"\n", commandIndent+Command(words...)+"\n") {
+	if !f.runs(words...) {
 		f.advise("%s", sentence)
 		f.run(words...)
+	}
+}
+
+func (f *Finding) runs(words ...string) bool {
+	return strings.Contains(f.Remedy+"\n", commandIndent+Command(words...)+"\n")
+}
+
+const noCure = "Cure what it reports."
+
+// lookFurther leads to the commands that only show more. Where no cure has come before, it says so.
+func (f *Finding) lookFurther(sentence string) {
+	if f.Remedy == "" {
+		f.advise(noCure)
+	}
+	f.advise("%s", sentence)
+}
+
+// adviseFirst puts a cure that was found later before the rest of the remedy.
+func (f *Finding) adviseFirst(advise func()) {
+	rest := f.Remedy
+	f.Remedy = ""
+	if advise(); f.Remedy != "" {
+		rest = strings.TrimPrefix(rest, noCure+"\n")
+	}
+	if rest != "" {
+		f.addLine(rest)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	machinev1 "github.com/openshift/api/machine/v1beta1"
 	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -39,13 +40,17 @@ func (c *Cluster) adviseEdits(f *Finding, origins []string) {
 				f.advise("%s %s is made from %s %s, and an edit to it would be undone.", owner.Kind, owner.Name, above.Kind, above.Name)
 				owner = *above
 			}
-			f.run(c.kubectl(), "edit", strings.ToLower(owner.Kind)+"/"+owner.Name)
+			if edit := []string{c.kubectl(), "edit", strings.ToLower(owner.Kind) + "/" + owner.Name}; !f.runs(edit...) {
+				f.run(edit...)
+			}
 			if mc.OwnerReferences[0].Kind == "Image" {
 				f.advise("The cluster's mirrors go into %s too:", name)
 				f.run(c.kubectl(), "get", "imagecontentsourcepolicies,imagedigestmirrorsets,imagetagmirrorsets")
 			}
 		case mc != nil && generated(mc):
 			f.advise("A controller generates %s from the cluster's settings, and would undo an edit. Change the setting instead.", name)
+		case mc != nil && keeper(&mc.ObjectMeta) != "":
+			f.advise("%s %s belongs to %s, which would undo an edit. Change it there.", kind, name, keeper(&mc.ObjectMeta))
 		default:
 			f.run(c.kubectl(), "edit", strings.ToLower(kind)+"/"+name)
 		}
@@ -65,4 +70,38 @@ func (c *Cluster) keeperOf(owner metav1.OwnerReference) *metav1.OwnerReference {
 		}
 	}
 	return nil
+}
+
+const keptInGit = "its source in "
+
+// keeper names whatever would undo a change to an object, by the object's own marks.
+func keeper(object *metav1.ObjectMeta) string {
+	switch {
+	case len(object.OwnerReferences) > 0:
+		return object.OwnerReferences[0].Kind + " " + object.OwnerReferences[0].Name
+	case object.Annotations["argocd.argoproj.io/tracking-id"] != "" || object.Labels["argocd.argoproj.io/instance"] != "":
+		return keptInGit + "Argo CD"
+	case object.Labels["kustomize.toolkit.fluxcd.io/name"] != "":
+		return keptInGit + "Flux"
+	case object.Labels["hive.openshift.io/managed"] == "true":
+		return "Hive, on the cluster that manages this one"
+	}
+	return ""
+}
+
+// adviseChange gives a command that changes an object, unless something would undo that. The object may be nil.
+func adviseChange(f *Finding, object *metav1.ObjectMeta, words ...string) {
+	if object != nil && keeper(object) != "" {
+		f.advise("%s belongs to %s, which would undo an edit. Make the change there.", object.Name, keeper(object))
+		return
+	}
+	f.run(words...)
+}
+
+func (c *Cluster) adviseSetEdit(f *Finding, namespace, name string) {
+	var object *metav1.ObjectMeta
+	if at := slices.IndexFunc(c.MachineSets, func(set machinev1.MachineSet) bool { return set.Namespace == namespace && set.Name == name }); at >= 0 {
+		object = &c.MachineSets[at].ObjectMeta
+	}
+	adviseChange(f, object, c.kubectl(), "-n", namespace, "edit", "machineset.machine.openshift.io/"+name)
 }

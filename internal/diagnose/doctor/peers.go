@@ -2,12 +2,17 @@ package doctor
 
 import (
 	"fmt"
+	"maps"
+	"regexp"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodetend/nodetend/internal/diagnose/snapshot"
 )
 
-// A node that fails alone may differ from its peers in the very thing that makes it fail.
+// A node or a pod that fails alone may differ from its peers in the very thing that makes it fail.
 
 var traits = []struct {
 	name string
@@ -55,4 +60,62 @@ func (c *Cluster) showOddities(f *Finding, usual func() map[string][]string) {
 	if len(odd) > 0 {
 		f.Evidence = append(f.Evidence, Plain("It differs from the nodes of its pool that are well: "+strings.Join(odd, "; ")+"."))
 	}
+}
+
+var mutationMark = regexp.MustCompile(`kyverno\.io/.*patches|gatekeeper\.sh/mutations|sidecar\.istio\.io/status`)
+
+// mutationOf is the annotation that a mutating webhook has left on a pod, if there is one.
+func mutationOf(pod *corev1.Pod) string {
+	for _, key := range slices.Sorted(maps.Keys(pod.Annotations)) {
+		if mutationMark.MatchString(key) {
+			return key
+		}
+	}
+	return ""
+}
+
+// comparePod says what sets a failing pod apart from the others of its workload, or from what it should be.
+func (c *Cluster) comparePod(f *Finding, pod *corev1.Pod, fault podFault) {
+	if mark := mutationOf(pod); mark != "" {
+		f.addEvidence("An admission policy changed this pod when it was made, by its annotation %s.", mark)
+		f.advise("If that change broke it, exclude namespace %s from the policy, and delete the pod so that it is made afresh.", pod.Namespace)
+		f.errors = nil // Its error is most likely only the effect.
+		return
+	}
+	if empty := emptyVariables(pod, fault); len(empty) > 0 {
+		f.addEvidence("Container %s is given no value for %s.", fault.container, joinFew(empty))
+		f.advise("Its error may come from the empty variable. Set the value in the object from which its operator makes the pod, or take a release that fills it in.")
+		f.errors = nil
+		return
+	}
+	workload := workloadOf(pod)
+	at := slices.IndexFunc(c.Others, func(w snapshot.Conditioned) bool {
+		return w.Kind == "DaemonSet" && w.Namespace == pod.Namespace && w.Name == workload
+	})
+	if at < 0 || f.cured || c.Others[at].Status.Wanted < 2 {
+		return
+	}
+	switch status := &c.Others[at].Status; {
+	case status.Ready == nil:
+	case *status.Ready == 0:
+		f.addEvidence("None of the %d pods of DaemonSet %s is ready.", status.Wanted, workload)
+		f.advise("It fails on every node, so look at what they share: its image, its settings, or an object that it reads.")
+	case *status.Ready == status.Wanted-1:
+		f.addEvidence("The other pods of DaemonSet %s are ready.", workload)
+		if n := c.Member(pod.Spec.NodeName); n != nil && !n.updating() {
+			f.advise("It fails only here. Look at what differs: the state that it keeps on this node, the node's own setup, or a newer version that has reached this node first.")
+		}
+	}
+}
+
+// emptyVariables are those of the failing container that have no value, and that share a word with its error.
+func emptyVariables(pod *corev1.Pod, fault podFault) (names []string) {
+	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		for _, variable := range container.Env {
+			if container.Name == fault.container && sharedStem(stemsOf(variable.Name), stemsOf(fault.words)) != "" {
+				names = append(names, variable.Name)
+			}
+		}
+	}
+	return names
 }

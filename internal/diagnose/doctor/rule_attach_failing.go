@@ -170,12 +170,16 @@ func checkAttachFailing(c *Cluster) (findings []*Finding) {
 			f.advise("The volume is still attached to another machine. It is freed when its pod there has ended; a dead node must first be marked out of service, or deleted. If no node of the cluster has it, detach it in the cloud, once the machine that has it is off or has unmounted it.")
 		default:
 			f.blames = append(f.blames, c.driverSuspects(about.Name, said)...)
+			if c.adviseUnregistered(f, about.Name) {
+				continue
+			}
 			if s := c.adviseSymptom(f, ofAttach|ofCloud, said, c.nodeNamed(about)); s != nil {
 				f.similar = s.name
+				c.showAttachments(f, about.Name, said)
 			}
 		}
 		if f.Remedy == "" {
-			f.advise("Cure what the driver reports.")
+			f.advise(noCure)
 		}
 		if !f.cured {
 			c.adviseVolumeOrNode(f, about.Name)

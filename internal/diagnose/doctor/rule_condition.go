@@ -85,7 +85,10 @@ func (c *Cluster) testimony(w *witness, severity Severity, by speaker) *Finding 
 	if w.object.Namespace != "" {
 		words = append(words, "-n", w.object.Namespace)
 	}
-	f.runOnce("Cure what it reports:", words...)
+	if !f.runs(words...) {
+		f.lookFurther("For the detail:")
+		f.run(words...)
+	}
 	return f
 }
 
@@ -325,10 +328,14 @@ func (c *Cluster) otherConditions(o *snapshot.Conditioned) *Finding {
 	case o.Kind == "MachineOSBuild":
 		c.adviseBuild(f, o)
 	case o.Kind == "BareMetalHost":
-		c.adviseHost(f)
+		f.adviseFirst(func() { c.adviseHost(f) })
+		f.blames = []topic{{podsDown, "metal3"}}
 	case o.Kind == "CredentialsRequest":
 		f.addEvidence("It is to make Secret %s.", o.Spec.SecretRef.Name)
-		f.advise("The operator asks the cloud with the cluster's root credentials. Lift what stops it there, or make the Secret by hand in mode Manual.")
+		f.errors = nil // The classes of errors do not know a cloud's policies.
+		f.adviseFirst(func() {
+			f.advise("The operator asks the cloud with the cluster's root credentials. Lift what stops it there, or make the Secret by hand in mode Manual.")
+		})
 		f.explains = append(f.explains, topic{referenceBroken, o.Spec.SecretRef.Name}, topic{secretUnmade, o.Spec.SecretRef.Name}, topic{podsDown, o.Namespace})
 	case snapshot.Neighbour(group):
 		if snapshot.Platform(o.Namespace) {

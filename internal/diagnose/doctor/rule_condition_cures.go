@@ -41,6 +41,7 @@ func (c *Cluster) adviseBuild(f *Finding, build *snapshot.Conditioned) {
 	if name == "" {
 		return
 	}
+	f.Remedy = strings.TrimPrefix(f.Remedy, noCure+"\n")
 	for i := range c.Others {
 		if config := &c.Others[i]; config.Kind == "MachineOSConfig" && config.Name == name && config.Spec.PushSecret.Name != "" && strings.Contains(f.text(), "pushing") {
 			if f.Symptom == "pull-denied" { // That cure is for the pull secret.

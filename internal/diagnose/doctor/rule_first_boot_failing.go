@@ -57,6 +57,9 @@ func checkFirstBootFailing(c *Cluster, others []*Finding) []*Finding {
 	}
 	if refusedCertificate.MatchString(last.Text) {
 		f.Summary = "New machines cannot fetch their config: a client refuses the server's certificate, " + count(len(failures), "time") + " in the last hour"
+		if c.adviseRefusedServer(f) {
+			return []*Finding{f}
+		}
 		f.advise("If that address is a new machine or its load balancer, the machine's console says why. Its user data must have the server's CA, and the certificate must be valid now and have the server's name as a SAN. The cluster's own user data:")
 		f.run("oc", "-n", "openshift-machine-api", "describe", "secret/worker-user-data-managed")
 		f.advise("If the console speaks of SANs or of a legacy Common Name, issue Secret machine-config-server-tls again with that name as a SAN.")
@@ -68,7 +71,29 @@ func checkFirstBootFailing(c *Cluster, others []*Finding) []*Finding {
 		}
 	}
 	c.adviseSymptom(f, ofOperator, last.Text, "")
-	f.advise("Cure what the server reports. The machines ask again by themselves:")
+	f.lookFurther("The machines ask again by themselves. For the detail:")
 	f.run("oc", "-n", mcoNamespace, "logs", "pod/"+last.Pod, "--tail=100")
 	return []*Finding{f}
+}
+
+// adviseRefusedServer goes by the reason that a new machine's own console gives. It reports whether there is one.
+func (c *Cluster) adviseRefusedServer(f *Finding) bool {
+	for _, k := range c.strangers() {
+		s := c.symptomOf(ofKubelet, k.text)
+		if s == nil || !strings.HasPrefix(s.name, "certificate-") || !strings.Contains(k.text, "/config/") {
+			continue
+		}
+		f.addEvidence("%s", k)
+		switch f.Symptom, f.cured = s.name, true; s.name {
+		case "certificate-name":
+			f.advise("The server's certificate lacks that name as a SAN, which newer boot images demand. Issue Secret machine-config-server-tls again with it. Until then, boot the image that the cluster was installed with.")
+		case "certificate-untrusted":
+			f.advise("The machine's user data does not have the CA of the server's certificate, or something on the way ends TLS. Boot it with the cluster's present user data:")
+			f.run("oc", "-n", machineNamespace, "describe", "secret/worker-user-data-managed")
+		default:
+			c.adviseSymptom(f, ofKubelet, k.text, "")
+		}
+		return true
+	}
+	return false
 }

@@ -132,6 +132,9 @@ func (c *Cluster) guardVolumes(f *Finding, m *machinev1.Machine) {
 	if m.Status.NodeRef == nil {
 		return
 	}
+	if m.Labels[machineRoleLabel] == "master" && m.DeletionTimestamp == nil {
+		f.advise("It is of the control plane. First see that the other etcd members are healthy and take a backup, and replace one Machine at a time.")
+	}
 	var volumes []string
 	for i := range c.Attachments {
 		if a := &c.Attachments[i]; a.Spec.NodeName == m.Status.NodeRef.Name && a.Status.Attached {

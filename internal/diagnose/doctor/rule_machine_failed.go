@@ -41,7 +41,7 @@ func checkMachineFailed(c *Cluster) (findings []*Finding) {
 		owner := metav1.GetControllerOfNoCopy(m)
 		if owner != nil && owner.Kind == "MachineSet" && m.Spec.ProviderID == nil && !slices.Contains(outsideTemplate, f.Symptom) {
 			f.advise("Correct the template, or the replacement fails in the same way:")
-			f.run(c.kubectl(), "-n", m.Namespace, "edit", "machineset.machine.openshift.io/"+owner.Name)
+			c.adviseSetEdit(f, m.Namespace, owner.Name)
 		}
 		c.guardVolumes(f, m)
 		if owner == nil {

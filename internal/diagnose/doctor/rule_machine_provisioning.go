@@ -87,7 +87,9 @@ func checkMachineProvisioning(c *Cluster) (findings []*Finding) {
 			} else {
 				f.advise("The instance exists. Read its console in the cloud for Ignition's errors: it must get an address, resolve and reach the config server, and trust the CA in its user data. Then look for its certificate request:")
 			}
-			f.run(c.kubectl(), "get", "csr")
+			if !strings.HasSuffix(f.similar, "journal") && !strings.HasSuffix(f.similar, "refetched") { // Those have no kubelet yet.
+				f.run(c.kubectl(), "get", "csr")
+			}
 		} else if c.lacksSecret(m) {
 			f.advise("The cloud was never asked. Once the Secret is there, the controller goes on by itself.")
 		} else if invalid {

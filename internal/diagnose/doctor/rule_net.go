@@ -102,6 +102,9 @@ func (c *Cluster) catch(others []*Finding, fits func(*clue) bool, summary func(*
 			if k.sort == lingering && snapshot.Platform(k.about.Namespace) {
 				f.explains = []topic{{podsDown, workload}, {podsDown, k.about.Namespace}}
 			}
+			if k.sort == lingering && strings.Contains(k.about.Name, "-guard-") { // It only mirrors the pod that it guards.
+				f.blames = []topic{{podsDown, strings.Replace(k.about.Name, "-guard-", "-", 1)}}
+			}
 			if k.node != "" {
 				f.addEvidence("It is on node %s.", k.node)
 			} else if k.sort != logged {
@@ -114,7 +117,7 @@ func (c *Cluster) catch(others []*Finding, fits func(*clue) bool, summary func(*
 		c.showNearMisses(f, k.text, k.about.Namespace)
 		c.adviseSymptom(f, k.speaker(), k.text, k.node)
 		f.similar += k.about.Kind + k.label + f.Symptom
-		f.advise("Cure what it reports. There is more here:")
+		f.lookFurther("For the detail:")
 		words := []string{c.kubectl(), "describe", Object{Kind: k.about.Kind, Name: k.about.Name}.String()}
 		if k.sort == logged {
 			words = []string{c.kubectl(), "logs", "pod/" + k.about.Name, "--all-containers", "--tail=100"}

@@ -76,6 +76,11 @@ func checkNodeCordoned(c *Cluster) (findings []*Finding) {
 			f.addEvidence("If someone drains it, these pods hold that up:")
 			c.explainBlockers(f, n.Name, blockers)
 		}
+		if n.degraded() || n.Unhealthy != "" {
+			f.blames = append(f.blames, topic{nodeStuck, n.Name})
+			f.advise("Leave the cordon until the node is well again.")
+			continue
+		}
 		f.advise("If nobody is working on it:")
 		if c.ManagedByNodetend {
 			f.run("kubectl", "uncordon", "node/"+n.Name)

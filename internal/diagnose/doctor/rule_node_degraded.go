@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"regexp"
@@ -25,6 +24,8 @@ is never given a new target. Set its desiredConfig annotation back by hand, as t
 }
 
 var failedUnit = regexp.MustCompile(`(?i)(?:failed to (?:re)?start|job for) ([\w@.-]+\.service)`)
+
+var lackedPackage = regexp.MustCompile(`(?:nothing provides|Packages not found:) ([\w+.-]*\w)`)
 
 func checkNodeDegraded(c *Cluster) (findings []*Finding) {
 	for _, n := range c.Members {
@@ -54,6 +55,9 @@ func (c *Cluster) adviseFailedAgent(f *Finding, n *Node, named []string) {
 	f.blames = []topic{{poolHalted, n.Pool}}
 	if object, _, has := strings.Cut(n.Reason, ": "); has { // An agent names an object that it cannot read first.
 		f.blames = append(f.blames, topic{unreadable, strings.Replace(object, " ", "/", 1)})
+	}
+	if hostsFault(c.symptomOf(ofNode, n.Reason)) {
+		named = nil
 	}
 	c.adviseSymptom(f, ofNode, n.Reason, n.Name)
 	if n.Report.Failure.Config == "" {
@@ -98,6 +102,13 @@ func (c *Cluster) adviseFailedDaemon(f *Finding, n *Node, said string, named, ch
 	}
 	if len(suspects) == 0 {
 		suspects = c.followSymptom(f, s, n.Pool)
+		if m := lackedPackage.FindStringSubmatch(said); m != nil && len(suspects) > 0 {
+			f.advise("The package that fails is %s, which no MachineConfig names. On the node, see which layered package needs it; make it available, or take a release that has it.", m[1])
+			suspects = nil
+		}
+	}
+	if hostsFault(s) {
+		suspects = nil
 	}
 	if f.Symptom == "disk-full" || f.Symptom == "kubelet-unhealthy" {
 		f.blames = append(f.blames, topic{nodeDown, n.Name})
@@ -110,10 +121,7 @@ func (c *Cluster) adviseFailedDaemon(f *Finding, n *Node, said string, named, ch
 	case len(named) > 0: // The reason leads to a generated config, which clears whatever else has changed.
 		suspects = named
 	default:
-		suspects = slices.DeleteFunc(c.closest(c.ownersOnly(changed), n.Pool, n.Reason), func(origin string) bool {
-			mc := c.Source(origin)
-			return f.Symptom == "unit" && mc != nil && !bytes.Contains(mc.Spec.Config.Raw, []byte("systemd"))
-		})
+		suspects = c.refusedInputs(f, n, s)
 	}
 	if !inConfig {
 		f.advise("The daemon tries again every minute, so a cure on the node is enough. Its log has the detail:")

@@ -75,7 +75,7 @@ func checkNodeNotReady(c *Cluster) (findings []*Finding) {
 			f.Summary, f.similar, f.cured = f.Summary+": its instance is "+state, state, true
 			f.advise("Start the instance in the cloud, whose audit log says who stopped it. If it is not to come back, delete its Machine, or else its Node. Detach its data disks first: they may be destroyed with the instance.")
 		} else {
-			c.adviseBadUpdate(f, n, c.explainDown(f, n, condition, changed))
+			c.adviseBadUpdate(f, n, c.explainDown(f, n, condition, len(changed) > 0))
 		}
 		if shared != "" && f.cured {
 			f.explains = append(f.explains, topic{changeKills, shared})
@@ -96,8 +96,8 @@ func (c *Cluster) failsOfItself(n *Node) bool {
 	return s != nil && slices.Contains([]string{"disk-short", "runtime-down", "runtime-slow"}, s.name)
 }
 
-// explainDown cures a node by its journal or its condition, and narrows the changed inputs down to those that bear on that.
-func (c *Cluster) explainDown(f *Finding, n *Node, condition corev1.NodeCondition, changed []string) (suspects []string) {
+// explainDown cures a node by its journal or its condition.
+func (c *Cluster) explainDown(f *Finding, n *Node, condition corev1.NodeCondition, updated bool) failure {
 	silent := condition.Status == corev1.ConditionUnknown
 
 	k, s := c.ownAccount(n)
@@ -109,23 +109,31 @@ func (c *Cluster) explainDown(f *Finding, n *Node, condition corev1.NodeConditio
 			c.adviseDown(f, n.Name, condition.Message, silent)
 		}
 		c.showFellows(f, n)
-		return changed
+		how := c.failureOf(f, n, own)
+		if !silent || !how.explained && c.newImage(n) == "" { // A new OS has a new kubelet, and new files for it.
+			how.said, how.explained = how.said+"\n"+condition.Message, how.explained || own != nil && !own.vague
+		}
+		return how
 	}
 	f.Evidence, f.similar = slices.Insert(f.Evidence, 0, k.String()), f.similar+s.name
 	if silent && c.journalGoesOn(n) {
 		f.Summary += ": the machine is on, and its kubelet fails"
 	}
 	c.adviseSymptom(f, ofKubelet, k.text, n.Name)
-	if suspects = c.ownersOnly(c.followLeads(f, k.text, n.Pool, n.Desired)); len(suspects) == 0 {
+	suspects := c.ownersOnly(c.followLeads(f, k.text, n.Pool, n.Desired))
+	if len(suspects) == 0 {
 		suspects = c.followSymptom(f, s, n.Pool)
 	}
-	if both := slices.DeleteFunc(slices.Clone(suspects), func(origin string) bool { return !slices.Contains(changed, origin) }); len(both) > 0 {
-		return both
-	}
-	if len(changed) == 0 && s.inConfig {
+	if !updated && s.inConfig {
 		c.adviseEdits(f, suspects)
 	}
-	return c.closest(changed, n.Pool, k.text)
+	how := c.failureOf(f, n, s)
+	if victim.MatchString(k.text) { // It only tells that another unit has failed.
+		f.cured = false
+	} else {
+		how.said, how.explained = how.said+"\n"+k.text, how.explained || !s.vague
+	}
+	return how
 }
 
 var stoppedInstance = regexp.MustCompile(`(?i)^(stopp|shut|poweredoff|powered.off|off$|down$|deallocat|terminated|suspend|paused|shelved)`)
@@ -201,35 +209,6 @@ func (c *Cluster) showNodeAround(f *Finding, n *Node, worst corev1.NodeCondition
 
 	c.followLeads(f, worst.Message, n.Pool, n.Desired)
 	c.showDaemon(f, n)
-}
-
-func (c *Cluster) adviseBadUpdate(f *Finding, n *Node, changed []string) {
-	if n.Unhealthy == protocol.NotReady && c.newImage(n) != "" {
-		f.advise("If the new OS image does not boot, or its kubelet does not start, choose the previous entry of the boot menu on the machine's console.")
-	}
-	switch {
-	case c.strandedOn(n) && (n.Unhealthy != "" || n.Cordoned()):
-		c.adviseStranded(f, n, "down")
-		f.advise("Its daemon must run to act on that. If the change keeps the node off the network, first undo it from the machine's console.")
-	case len(changed) > 0 && c.wellOnSameConfig(n):
-		f.addEvidence("Most nodes of its pool are Ready on the same config, so the update is unlikely to be the cause.")
-	case len(changed) > 0:
-		f.advise("If the update broke it, undo that change from the machine's console, and correct its source before another node gets it:")
-		c.adviseEdits(f, changed)
-		c.adviseNewTarget(f, n)
-	}
-}
-
-// wellOnSameConfig reports whether a node has finished its update, and most of its pool have done so too and are well.
-func (c *Cluster) wellOnSameConfig(n *Node) bool {
-	well, peers := 0, c.MembersOf(n.Pool)
-	for _, peer := range peers {
-		if peer != n && peer.Object != nil && peer.Current == n.Current && peer.Unhealthy == "" && !peer.updating() && !peer.degraded() {
-			well++
-		}
-	}
-	// A Ready node may have pods that fail, and so may its Ready peers.
-	return n.Unhealthy != "" && n.Current == n.Desired && 2*well > len(peers)
 }
 
 // ExpectedDown reports whether the node is away for an update, or has only just joined and is yet to be Ready.

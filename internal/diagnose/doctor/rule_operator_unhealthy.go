@@ -25,7 +25,8 @@ route. Operators that share a cause are listed beneath it. The rest stand alone,
 Degraded is an error, unless it only tells of the one control-plane node that is rebooting for its update. An operator that has been
 unavailable for under 20 minutes while nodes are being updated is most likely moving, and is only information.
 
-One that has been Progressing for two hours, or whose state is Unknown, is a warning. A complaint about nodes or pools
+One that has been Progressing for two hours, or whose state is Unknown, is a warning, and an error if an upgrade waits for it.
+A complaint about nodes or pools
 that have recovered since is stale, and only a note.
 
 Ages are those of the failing condition. SINCE in 'oc get co' is the age of Available, and does not date the fault.`,
@@ -121,6 +122,13 @@ func (c *Cluster) operatorAdrift(operator *configv1.ClusterOperator) *Finding {
 		return nil
 	}
 	f.Evidence, f.blames = readable(condition.Message), c.suspects(operator, condition.Message)
+	for _, version := range c.Versions {
+		progress, upgrading := conditionWithStatus(version.Status.Conditions, configv1.OperatorProgressing, configv1.ConditionTrue)
+		if upgrading && operator.Name != configOperator && mentions(progress.Message, operator.Name) && c.age(condition.LastTransitionTime.Time) >= tooLong {
+			f.Severity = Error
+			f.addEvidence("The upgrade waits for it: %s", progress.Message)
+		}
+	}
 	c.adviseOperator(f, operator, condition.Message)
 	return f
 }
@@ -245,8 +253,7 @@ func (c *Cluster) poolSuspects(message string, words []string) (topics []topic) 
 }
 
 var (
-	failingWebhook = regexp.MustCompile(`failed calling webhook \\*"([^"\\]+)`)
-	quotedNode     = regexp.MustCompile(`\bnode:? "([a-z0-9][a-z0-9.-]*)"`)
+	quotedNode = regexp.MustCompile(`\bnode:? "([a-z0-9][a-z0-9.-]*)"`)
 )
 
 func (c *Cluster) adviseOperator(f *Finding, operator *configv1.ClusterOperator, message string) {
@@ -264,11 +271,8 @@ func (c *Cluster) adviseOperator(f *Finding, operator *configv1.ClusterOperator,
 	if operator.Name == configOperator {
 		culprits = c.showConfigsBehind(f, message)
 	}
-	if m := failingWebhook.FindStringSubmatch(message); m != nil {
-		f.Symptom, f.cured = "webhook", true
-		f.advise("Admission webhook %s fails. Mend the service behind it, or remove its configuration if it is a leftover:", m[1])
-		f.run(c.kubectl(), "get", "validatingwebhookconfigurations,mutatingwebhookconfigurations", "-o",
-			"custom-columns=NAME:.metadata.name,WEBHOOKS:.webhooks[*].name,SERVICE:.webhooks[*].clientConfig.service.name")
+	if s := c.symptomOf(ofOperator, message); s != nil && s.name == "webhook" {
+		c.adviseSymptom(f, ofOperator, message, "")
 		return
 	}
 	if needsPods.MatchString(message) && c.workerless() && operator.Name != configOperator {

@@ -3,7 +3,6 @@ package doctor
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -31,7 +30,6 @@ var (
 	// tendingNamespaces have the programs without which no node is updated or joins.
 	tendingNamespaces = []string{mcoNamespace, machineNamespace, approverNamespace, protocol.Namespace}
 	networkPod        = regexp.MustCompile(`^(ovn|sdn|ovs|multus|calico|cilium|kube-flannel|kube-proxy|kuryr|aws-node|canal|weave-net|antrea)`)
-	bearsOnPulls      = regexp.MustCompile(`(?i)containers/|crio|config\.json|pki|proxy|resolv|hosts|network|The update (adds|drops)|It changes`)
 	podSuffix         = regexp.MustCompile(`(-[a-z0-9]{6,10})?-[a-z0-9]{5}$`)
 )
 
@@ -58,8 +56,8 @@ func workloadOf(pod *corev1.Pod) string {
 type podFault struct {
 	container, state string
 	details          []string
-	// earlier is the first error in its termination message.
-	earlier string
+	// words are its own last, and earlier is the first error in its termination message.
+	words, earlier string
 	// failed is false for a pod that only waits.
 	failed bool
 }
@@ -87,9 +85,9 @@ func (c *Cluster) faultOf(pod *corev1.Pod) (fault podFault, is bool) {
 				words = cmp.Or(c.lastWordsOf(pod, status.Name), "it left no message")
 			}
 			fault.details = append(fault.details, fmt.Sprintf("Container %s last ended with status %d (%s): %s", status.Name, ended.ExitCode, ended.Reason, words))
-			fault.earlier = snapshot.FirstError(redact(ended.Message))
+			fault.words, fault.earlier = words, snapshot.FirstError(redact(ended.Message))
 		} else if last := c.LastErrors[pod.Name]; last.Text != "" {
-			fault.details = append(fault.details, "The last error in its log: "+last.Text)
+			fault.details, fault.words = append(fault.details, "The last error in its log: "+last.Text), last.Text
 		}
 		if waiting.Reason != "CrashLoopBackOff" {
 			fault.details = append(fault.details, waiting.Message)
@@ -208,43 +206,32 @@ func (c *Cluster) podFailing(pod *corev1.Pod, fault podFault, tending bool) *Fin
 	if node != "" && (!fault.failed || networkPod.MatchString(pod.Name)) {
 		by |= ofKubelet
 	}
-	if c.adviseSymptom(f, by, said, node) == nil {
+	s := c.adviseSymptom(f, by, said, node)
+	if s == nil {
 		adviseNamedObjects(c, f, redact(said), node)
 	}
 	if f.similar = workload + f.Symptom + fault.container; slices.Contains(clusterWide, f.Symptom) {
 		f.similar = f.Symptom
 	}
-	if mark := mutationOf(pod); mark != "" && fault.failed {
-		f.addEvidence("An admission policy changed this pod when it was made, by its annotation %s.", mark)
-		f.advise("If that change broke it, exclude namespace %s from the policy, and delete the pod so that it is made afresh.", pod.Namespace)
+	if fault.failed {
+		c.comparePod(f, pod, fault)
 	}
-	f.advise("Cure what it reports. It is started again by itself:")
+	f.lookFurther("It is started again by itself. For the detail:")
 	if fault.failed && strings.Contains(fault.state, "restart") {
 		f.run(c.kubectl(), "-n", pod.Namespace, "logs", "pod/"+pod.Name, "-c", fault.container, "--previous", "--tail=100")
 	}
 	f.run(c.kubectl(), "-n", pod.Namespace, "describe", "pod/"+pod.Name)
 	// A pod that every node runs, and that fails on one with a new config, may well fail because of it.
 	if n != nil && n.Object != nil && fault.failed && (by == ofNode || networkPod.MatchString(pod.Name)) {
-		shown := len(f.Evidence)
-		changed := c.ownersOnly(c.showUpdate(f, c.lastUpdate(n)))
-		if strings.Contains(fault.state, "ImagePull") && !slices.ContainsFunc(f.Evidence[shown:], bearsOnPulls.MatchString) {
-			changed = nil
+		c.showUpdate(f, c.lastUpdate(n))
+		how := c.failureOf(f, n, s)
+		how.said, how.explained = strings.Join([]string{how.said, fault.state, fault.words, fault.earlier}, "\n"), true
+		if networkPod.MatchString(pod.Name) && !strings.Contains(fault.state, "ImagePull") {
+			how.said += "\nnetwork"
 		}
-		c.adviseBadUpdate(f, n, changed)
+		c.adviseBadUpdate(f, n, how)
 	}
 	return f
-}
-
-var mutationMark = regexp.MustCompile(`kyverno\.io/.*patches|gatekeeper\.sh/mutations|sidecar\.istio\.io/status`)
-
-// mutationOf is the annotation that a mutating webhook has left on a pod, if there is one.
-func mutationOf(pod *corev1.Pod) string {
-	for _, key := range slices.Sorted(maps.Keys(pod.Annotations)) {
-		if mutationMark.MatchString(key) {
-			return key
-		}
-	}
-	return ""
 }
 
 // schedulingSuspects are what may have left a pod without a node, by the scheduler's message.

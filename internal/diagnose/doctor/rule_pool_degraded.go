@@ -61,7 +61,7 @@ func checkPoolDegraded(c *Cluster) (findings []*Finding) {
 		c.followLeads(f, said, pool.Name, pool.Spec.Configuration.Name)
 		c.showNearMisses(f, said, mcoNamespace)
 		c.adviseSymptom(f, ofOperator, said, "")
-		f.advise("Cure what it reports, and the pool recovers by itself:")
+		f.lookFurther("The pool then recovers by itself. For the detail:")
 		f.run(c.kubectl(), "describe", "machineconfigpool/"+pool.Name)
 		findings = append(findings, f)
 	}

@@ -30,10 +30,22 @@ func checkPoolHalted(c *Cluster) (findings []*Finding) {
 		}
 		target := pool.Spec.Configuration.Name
 		suspects := c.followLeads(f, condition.Message, pool.Name, target)
-		if changed := c.showUpdate(f, update{pool.Name, pool.Status.Configuration.Name, target}); len(suspects) == 0 {
+		u, s := update{pool.Name, pool.Status.Configuration.Name, target}, c.symptomOf(ofNode, condition.Message)
+		changed := c.showUpdate(f, u)
+		if len(suspects) == 0 {
+			suspects = c.tiedBy(f, u, failure{said: condition.Message, symptom: s})
+		}
+		if len(suspects) == 0 && len(changed) > 0 && (s == nil || s.vague || s.inConfig) {
+			f.addEvidence("The nodes that took this update failed, and no error points elsewhere.")
 			suspects = changed
 		}
 		c.adviseSymptom(f, ofNode, condition.Message, "")
+		if hostsFault(s) {
+			f.advise("That is a fault of the machine, and not of the config. Cure it, and try the same config again:")
+			f.run(c.nodetend("resume", pool.Name)...)
+			findings = append(findings, f)
+			continue
+		}
 		f.advise("Correct the config, and the rollout goes on by itself.")
 		c.adviseEdits(f, suspects)
 		f.advise("Or, to try the same config again:")

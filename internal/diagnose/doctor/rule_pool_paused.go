@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	configv1 "github.com/openshift/api/config/v1"
+
 	"github.com/nodetend/nodetend/internal/rollout"
 )
 
@@ -14,8 +16,9 @@ var poolPausedRule = Rule{
 	Page: `A paused pool is still rendered, but its nodes are not updated. Nothing is Degraded, and early in an upgrade
 the pool even says Updated, so a pause is easily forgotten. The cluster's upgrade completes without those nodes.
 
-It is a warning while a config or an upgrade is waiting, or once the pause is known to be a day old, and otherwise only
-information. Unpausing starts the rollout, with its drains and reboots. Some operators, such as SR-IOV's, pause a pool
+It is an error while it keeps an upgrade's config from its nodes, or an operator waits for it. It is a warning while any
+other config waits, or once the pause is known to be a day old, and otherwise only information.
+Unpausing starts the rollout, with its drains and reboots. Some operators, such as SR-IOV's, pause a pool
 while they work on its nodes: where one says so, leave the pause to it.`,
 }
 
@@ -32,10 +35,11 @@ func checkPoolPaused(c *Cluster) (findings []*Finding) {
 		f := &Finding{Severity: Warning, Object: poolObject(pool.Name), explains: []topic{{poolBehind, pool.Name}}}
 		paused, _ := trueCondition(pool, rollout.Paused)
 		target, nodes := pool.Spec.Configuration.Name, count(int(pool.Status.MachineCount), "node")
+		behind := pool.Status.MachineCount > 0 && (target != pool.Status.Configuration.Name || pool.Status.UpdatedMachineCount < pool.Status.MachineCount)
 		switch {
 		case pool.Status.MachineCount > 0 && upgrading:
 			f.Summary = fmt.Sprintf("Pool %s is paused, so its %s will not get the upgrade to %s", pool.Name, nodes, version)
-		case pool.Status.MachineCount > 0 && (target != pool.Status.Configuration.Name || pool.Status.UpdatedMachineCount < pool.Status.MachineCount):
+		case behind:
 			f.Summary = fmt.Sprintf("Pool %s is paused, which holds %s back from its %s", pool.Name, target, nodes)
 		case c.age(paused.LastTransitionTime.Time) >= rollout.ForgottenAfter:
 			f.Summary = fmt.Sprintf("Pool %s is paused%s, so the next change will not reach it", pool.Name, c.durationSuffix(paused.LastTransitionTime.Time))
@@ -44,9 +48,13 @@ func checkPoolPaused(c *Cluster) (findings []*Finding) {
 		default:
 			f.Severity, f.Summary = Info, fmt.Sprintf("Pool %s is paused; no update waits for it yet", pool.Name)
 		}
+		claim, on := c.pauseClaim(pool)
+		if claim == "" && (upgrading && behind || c.operatorWaitsFor(pool.Name)) {
+			f.Severity = Error
+		}
 		f.addEvidence("spec.paused is true. %d of %d nodes have %s.", pool.Status.UpdatedMachineCount, pool.Status.MachineCount, target)
 		findings = append(findings, f)
-		if claim, on := c.pauseClaim(pool); claim != "" {
+		if claim != "" {
 			f.addEvidence("Another operator claims the pause, by %s.", claim)
 			f.advise("Leave the pause to that operator, which ends it when its work is done. If that takes too long, see what holds it up:")
 			if on == nil {
@@ -90,5 +98,9 @@ func (c *Cluster) pauseTalk(pool string) *clue {
 
 func (c *Cluster) operatorWaitsFor(pool string) bool {
 	operator := c.operator(configOperator)
-	return operator != nil && slices.Contains(poolsIn(complaintOf(operator)), pool)
+	if operator == nil {
+		return false
+	}
+	progress, _ := conditionWithStatus(operator.Status.Conditions, configv1.OperatorProgressing, configv1.ConditionTrue)
+	return slices.Contains(poolsIn(complaintOf(operator)+"\n"+progress.Message), pool)
 }

@@ -67,10 +67,10 @@ func checkOmitsWorker(c *Cluster) (findings []*Finding) {
 		f.advise("Add the role worker to it:")
 		if roles := onlyRoles(pool.Spec.MachineConfigSelector); roles != nil {
 			values, _ := json.Marshal(append([]string{membership.Worker}, roles...)) // They are strings.
-			f.run("oc", "patch", "machineconfigpool/"+pool.Name, "--type=merge", "-p",
+			adviseChange(f, &pool.ObjectMeta, "oc", "patch", "machineconfigpool/"+pool.Name, "--type=merge", "-p",
 				`{"spec":{"machineConfigSelector":{"matchLabels":null,"matchExpressions":[{"key":"`+protocol.RoleLabel+`","operator":"In","values":`+string(values)+`}]}}}`)
 		} else {
-			f.run("oc", "edit", "machineconfigpool/"+pool.Name)
+			adviseChange(f, &pool.ObjectMeta, "oc", "edit", "machineconfigpool/"+pool.Name)
 		}
 		if at := slices.IndexFunc(members, func(n *Node) bool { return n.Cordoned() || n.Unhealthy != "" }); at >= 0 {
 			c.adviseNewTarget(f, members[at])

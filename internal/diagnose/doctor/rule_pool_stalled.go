@@ -145,9 +145,10 @@ func (c *Cluster) exhaustedPool(pool *mcfgv1.MachineConfigPool) *Finding {
 	}
 	f.Summary = fmt.Sprintf("Pool %s cannot update its %s: maxUnavailable is %d, and is used up", pool.Name, count(waiting, "waiting node"), budget)
 	f.advise("Cure those nodes, and the update goes on by itself.")
-	if pool.Name != "master" {
+	// More room would hand the update that those nodes have failed on to another.
+	if pool.Name != "master" && !slices.ContainsFunc(members, func(n *Node) bool { return c.unavailableReason(n) != "" && (n.degraded() || n.updating()) }) {
 		f.advise("Or, if the cluster can spare one more node:")
-		f.run("oc", "patch", "machineconfigpool/"+pool.Name, "--type=merge", "-p", fmt.Sprintf(`{"spec":{"maxUnavailable":%d}}`, len(f.blames)+1))
+		adviseChange(f, &pool.ObjectMeta, "oc", "patch", "machineconfigpool/"+pool.Name, "--type=merge", "-p", fmt.Sprintf(`{"spec":{"maxUnavailable":%d}}`, len(f.blames)+1))
 	}
 	return f
 }

@@ -9,6 +9,7 @@ import (
 
 	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/nodetend/nodetend/internal/diagnose/snapshot"
@@ -127,6 +128,9 @@ func (c *Cluster) failingConfigs(f *Finding, pool *mcfgv1.MachineConfigPool, mes
 	if len(names) > 0 {
 		return names
 	}
+	if s := c.symptomOf(ofRender, message); s != nil && !s.inConfig { // An input that would fail is not why this does.
+		return named
+	}
 	if names = c.invalidInputs(pool.Name); len(names) == 0 {
 		return named
 	}
@@ -165,7 +169,12 @@ func (c *Cluster) addFailedInput(findings []*Finding, object Object, condition s
 	if m := lackedTemplates.FindStringSubmatch(message + "\n" + logged); m != nil && m[1] != membership.Master && m[1] != membership.Worker {
 		f.advise("The controller has no templates for pool %s, and fails before it reads these settings. That is a limit of its release: select pool worker instead, or upgrade.", m[1])
 	}
-	f.advise("Correct it, or delete it:")
+	if owner := c.keeperOf(metav1.OwnerReference{Kind: object.Kind, Name: object.Name}); owner != nil {
+		f.advise("It is made from %s %s, which would undo an edit. Correct that:", owner.Kind, owner.Name)
+		object = Object{Kind: owner.Kind, Name: owner.Name}
+	} else {
+		f.advise("Correct it, or delete it:")
+	}
 	f.run(c.kubectl(), "edit", object.String())
 	return append(findings, f)
 }

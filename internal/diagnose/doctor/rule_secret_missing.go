@@ -82,6 +82,11 @@ func (c *Cluster) secretMissing(ref refcheck.Ref, complaint string, severity Sev
 		Summary:  fmt.Sprintf("%s %s cannot be used: its %s", ref.From.Kind, ref.From.Name, strings.TrimPrefix(problem.String(), ref.From.String()+": ")),
 		explains: []topic{{referenceBroken, ref.Name}}, similar: ref.From.Kind + ref.Namespace + "/" + ref.Name,
 	}
+	if template := (topic{templateBroken, ref.Name}); ref.From.Kind == "MachineSet" {
+		f.explains = append(f.explains, template)
+	} else if !strings.Contains(ref.Field, "credentialsSecret") {
+		f.blames = []topic{template}
+	}
 	for line := range strings.Lines(complaint) {
 		if complainsOf(line, ref) {
 			f.addEvidence("It reports: %s", line)

@@ -54,8 +54,13 @@ func checkWorkloadShort(c *Cluster, others []*Finding) (findings []*Finding) {
 			}
 		case wanted == 0 && slices.Contains(essential, w.Name):
 			f := workloadFinding(object, "is scaled to zero")
-			f.advise("Unless someone is working on it, start it again:")
-			f.run(c.kubectl(), "-n", w.Namespace, "scale", "deployment/"+w.Name, "--replicas=1")
+			if len(w.OwnerReferences) > 0 && w.Name != "cluster-version-operator" {
+				f.advise("It belongs to %s, whose operator starts it again unless that is stopped too, or is told to leave it alone. See that it runs, and that the ClusterVersion has no overrides:", keeper(&w.ObjectMeta))
+				f.run(c.kubectl(), "get", "clusterversion/version", "-o", "jsonpath={.spec.overrides}")
+			} else {
+				f.advise("Unless someone is working on it, start it again:")
+				f.run(c.kubectl(), "-n", w.Namespace, "scale", "deployment/"+w.Name, "--replicas=1")
+			}
 			f.blames, findings = []topic{{podsDown, "cluster-version-operator"}}, append(findings, f)
 		default:
 			if said = cmp.Or(c.stall(w, others), said); said != "" && w.Status.Available < wanted {

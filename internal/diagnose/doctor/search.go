@@ -55,6 +55,7 @@ func (c *Cluster) search(findings []*Finding) {
 			continue
 		}
 		c.quote(f, c.refrainsOf(f))
+		c.adviseClass(f)
 		c.mention(f, "Related", ranked(scores, worthQuoting-1))
 		beneath := map[*clue]int{}
 		for _, effect := range effects[f] {
@@ -115,13 +116,13 @@ func (c *Cluster) quote(f *Finding, clues []*clue) {
 		said.learn(k.String())
 		f.Evidence = append(f.Evidence, "Related: "+k.String())
 		if s := c.symptomOf(speakerAround(f, k), k.text); s != nil && (!f.cured || deeper && k.ofDriver() && k.count >= 3 && s.name != f.Symptom) && c.travels(s) && !echoes(f, k, s) {
-			rest := f.Remedy
-			f.cured, f.Remedy, deeper = true, "", false
-			f.advise("If what is related is the cause (%s): %s", s.name, s.advice)
-			if k.node != "" && slices.Contains(f.Nodes(), k.node) {
-				c.adviseSteps(f, s, k.text, k.node)
-			}
-			f.addLine(rest)
+			f.cured, f.basis, deeper = true, utterance{speakerAround(f, k), k.text}, false
+			f.adviseFirst(func() {
+				f.advise("If what is related is the cause (%s): %s", s.name, s.advice)
+				if k.node != "" && slices.Contains(f.Nodes(), k.node) {
+					c.adviseSteps(f, s, k.text, k.node)
+				}
+			})
 		}
 	}
 }

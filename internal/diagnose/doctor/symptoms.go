@@ -23,6 +23,8 @@ const (
 	ofDeletion
 	// ofKubelet is a node's conditions, events and journal.
 	ofKubelet
+	// ofLastResort is asked only for an error that has no cure otherwise.
+	ofLastResort
 	ofPrograms = ofNode | ofRender | ofOperator
 	ofAnyone   = ofPrograms | ofMachine | ofCloud | ofKubelet
 )
@@ -47,7 +49,7 @@ type symptom struct {
 }
 
 // symptoms has the underlying causes first, since a message wraps them in the step that failed.
-var symptoms = slices.Concat(ownSymptoms, kubeletSymptoms, volumeSymptoms, groundSymptoms, nodeSymptoms, configSymptoms, operatorSymptoms, attachSymptoms, machineSymptoms)
+var symptoms = slices.Concat(ownSymptoms, kubeletSymptoms, volumeSymptoms, groundSymptoms, nodeSymptoms, configSymptoms, operatorSymptoms, attachSymptoms, machineSymptoms, errorClasses)
 
 var symptomPatterns = sync.OnceValue(func() (patterns []*regexp.Regexp) {
 	for _, s := range symptoms {
@@ -77,14 +79,17 @@ func (c *Cluster) symptomOf(by speaker, message string) *symptom {
 // adviseSymptom adds the cure of a message's symptom, if it has one. The node may be empty.
 func (c *Cluster) adviseSymptom(f *Finding, by speaker, message, node string) *symptom {
 	s, otherwise := c.symptomOf(by, message), ""
-	if stated := statedCure.FindString(redact(message)); stated != "" && !strings.Contains(f.Remedy, stated) {
+	if !c.ManagedByNodetend || by&(ofNode|ofRender) == 0 {
+		f.errors = append(f.errors, message)
+	}
+	if stated := statedIn(message); stated != "" && !strings.Contains(f.Remedy, stated) {
 		f.advise("The message itself gives a cure: %s.", stated)
 		otherwise = "In general: "
 	}
 	if s == nil || c.ManagedByNodetend && s.of != ofAnyone && s.of&(ofMachine|ofCloud|ofAttach|ofDeletion|ofKubelet) == 0 { // nodetend's own messages carry their cures.
 		return nil
 	}
-	f.Symptom, f.cured = s.name, f.cured || !s.vague
+	f.Symptom, f.cured, f.basis = s.name, f.cured || !s.vague, utterance{by, message}
 	f.advise("%s%s", otherwise, s.advice)
 	c.adviseSteps(f, s, message, node)
 	return s
@@ -154,11 +159,9 @@ var ownSymptoms = []symptom{
 	{name: "container-storage", of: ofAnyone, pattern: `layer not known|creating read-write layer.*no such file|containers/storage/overlay/l\b.*(no such file|invalid argument)`,
 		advice: "The node's container storage is damaged, as it may be after a loss of power. Drain the node, stop its kubelet and runtime, clear that storage (crio wipe -f), and reboot it. Its images are pulled again."},
 	{name: "webhook-broken", of: ofAnyone, pattern: `admission webhook .* denied.*(no kind .* is registered|decod(e|ing)\b|unmarshal|panic|nil pointer|internal error|deadline exceeded|dial tcp|x509)`,
-		advice:   "An admission webhook refuses the request with an error of its own, and not by a rule. Upgrade or mend the program behind it, or remove its configuration if you can do without it.",
-		commands: []string{"oc get validatingwebhookconfigurations,mutatingwebhookconfigurations"}},
+		advice: "An admission webhook refuses the request with an error of its own, and not by a rule. Upgrade or mend the program behind it, or remove its configuration if you can do without it.", more: adviseWebhook},
 	{name: "webhook-denies", of: ofAnyone, pattern: `admission webhook .* denied`,
-		advice:   "An admission webhook refuses the request. If it names a condition, meet that or have its owner make an exception; do not remove it. If it only reports an error, mend or upgrade the program behind it.",
-		commands: []string{"oc get validatingwebhookconfigurations"}},
+		advice: "An admission webhook refuses the request. If it names a condition, meet that or have its owner make an exception; do not remove it. If it only reports an error, mend or upgrade the program behind it.", more: adviseWebhook},
 	{name: "namespace-ending", of: ofAnyone, pattern: `namespace \S+ because it is being terminated`,
 		advice: "The namespace is being deleted, and takes nothing new, not even an eviction. Its conditions say what it waits for: cure that, or delete its pods by hand."},
 	{name: "discovery", of: ofAnyone, pattern: `no matches for kind|find RESTMapping|retrieve the complete list of server APIs|stale GroupVersion`,
@@ -168,13 +171,12 @@ var ownSymptoms = []symptom{
 		advice: "The cloud's endpoint, or a proxy before it, has a certificate from a CA that the cluster does not trust. Add that CA to the cloud provider's config (ca-bundle.pem), or to the proxy's trustedCA."},
 	{name: "unknown-field", of: ofPrograms, pattern: `unknown field|field \S+ not found in type`, more: adviseUnknownField,
 		advice: "What the program reads has a field that this release does not know. Remove or correct that field, or take a release that accepts it."},
-	{name: "unknown-flag", of: ofOperator, pattern: `flag provided but not defined|unknown (shorthand )?flag|unrecognized (option|arguments)`,
+	{name: "unknown-flag", of: ofOperator, pattern: `flag provided but not defined|unknown (shorthand )?flag|unknown command|unrecognized (option|arguments)`,
 		advice: "The program is started with a flag that it does not have, so its image and its arguments are of different versions. Take the flag out where its workload is made, or use the image of the same release."},
 	{name: "cpu-unfit", of: ofAnyone, pattern: `CPU does not support x86-64|exec format error|illegal instruction`,
 		advice: "The program was not built for this CPU. Give a virtual machine a newer CPU model (x86-64-v2 at least), or use an image for the node's architecture."},
 	{name: "webhook", of: ofAnyone, pattern: `failed calling webhook`,
-		advice:   "An admission webhook fails. Mend the service behind it, or remove its configuration if it is a leftover.",
-		commands: []string{"oc get validatingwebhookconfigurations,mutatingwebhookconfigurations"}},
+		advice: "An admission webhook fails. Mend the service behind it, or remove its configuration if it is a leftover.", more: adviseWebhook},
 }
 
 // groundSymptoms are faults of the disk, the network and registries, which any program may meet.
@@ -193,7 +195,7 @@ var groundSymptoms = []symptom{
 		advice:   "The server's certificate is from a CA that the cluster does not trust. Add that CA to the trusted bundle: a registry's to additionalTrustedCA, a proxy's to trustedCA.",
 		commands: []string{"oc get image.config.openshift.io/cluster proxy.config.openshift.io/cluster -o yaml"}},
 	{name: "certificate-expired", of: ofAnyone, pattern: `certificate has expired|not yet valid`,
-		advice: "A certificate has expired, or a clock is wrong. Compare the times in the message, and renew the certificate or set the clock."},
+		advice: "A certificate has expired, or a clock is wrong. Compare the times in the message, and renew the certificate or set the clock.", more: adviseValidity},
 	{name: "certificate-name", of: ofAnyone, pattern: `certificate is (not )?valid for|legacy Common Name|doesn't contain any IP SANs`,
 		advice: "The server's certificate is not for the name that was asked for. Issue it again with that name as a SAN, or correct the name."},
 	{name: "pull-denied", of: ofNode | ofRender | ofOperator, pattern: `unauthorized: |authentication required|invalid username/password|requested access to the resource is denied|unable to retrieve auth token`,
@@ -219,17 +221,17 @@ var groundSymptoms = []symptom{
 	{name: "clock", of: ofAnyone, pattern: `clock (skew|drift|difference)|RequestTimeTooSkewed|Signature (expired|not yet current)|token used before issued|RequestExpired`,
 		advice: "A clock is wrong. See that the node reaches its time servers, and set its clock.", onHost: []string{"chronyc tracking"}},
 	{name: "dns", of: ofAnyone, pattern: `no such host|server misbehaving|lookup \S+ on \S+|could not resolve host|failure in name resolution`,
-		advice: "The name does not resolve. Correct the DNS record, or the resolver that the node uses.", onHost: []string{"cat /etc/resolv.conf"}},
+		advice: "The name does not resolve. Correct the DNS record, or the resolver that the node uses.", onHost: []string{"cat /etc/resolv.conf"}, more: adviseAddress},
 	{name: "port-taken", of: ofAnyone, pattern: `address already in use`,
 		advice: "Another program on the node holds its port. Find it, and stop it or move it to another port.", onHost: []string{"ss -tlnp"}},
 	{name: "service-down", of: ofOperator, vague: true, pattern: `dial tcp (172\.30\.(0\.([2-9]|\d\d)|[1-9])|127\.0\.0\.1|\[::1\])\S*: connect: connection refused|no endpoints available for service`,
 		advice: "Nothing listens behind that address of the cluster's own. See why the pods that should serve it do not run, or are not ready."},
 	{name: "unreachable", of: ofAnyone, pattern: `i/o timeout|connection refused|connection reset|no route to host|network is unreachable|proxyconnect|TLS handshake timeout|connection timed out`,
-		advice: "The address in the message cannot be reached. See that it is up, and that the firewall and the cluster's proxy settings (noProxy too) let the request through.", more: adviseProxy},
+		advice: "The address in the message cannot be reached. See that it is up, and that the firewall and the cluster's proxy settings (noProxy too) let the request through.", more: adviseAddress},
 	{name: "connections-full", of: ofAnyone, pattern: `nf_conntrack: table full|neighbou?r table overflow`,
 		advice: "A table of the kernel's network stack is full, so it drops packets. Raise its limit with a sysctl, and find what fills it."},
 	{name: "out-of-memory", of: ofAnyone, pattern: `OOMKilled|cannot allocate memory|out of memory`,
-		advice: "It ran out of memory. Give the node or the container more, or find what uses it up."},
+		advice: "It ran out of memory. Give the node or the container more, or find what uses it up. If that came only once, starting it again may be enough."},
 	{name: "files-exhausted", of: ofAnyone, pattern: `too many open files`,
 		advice: "The node is out of file descriptors or inotify instances. Find the process that holds them, or raise fs.inotify.max_user_instances."},
 	{name: "module-absent", of: ofOperator | ofKubelet, pattern: `module \S+ not found in directory|can't initialize ip6?tables table|could not insert (module|')`,

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"net/netip"
 	"regexp"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/nodetend/nodetend/internal/diagnose/snapshot"
 	"github.com/nodetend/nodetend/internal/kube/refcheck"
@@ -20,8 +22,21 @@ var (
 	namedObject = regexp.MustCompile(`\b((?i:secret|configmap|serviceaccount|kubeletconfig|containerruntimeconfig|machineosconfig|imagedigestmirrorset|imagecontentsourcepolicy))s?:? \\*"?(?:[a-z0-9-]+/)?([a-z0-9]+-[a-z0-9.-]*[a-z0-9])\b`)
 )
 
-// statedCure matches a sentence in which a program says what to change, as opposed to where to look or to try again.
-var statedCure = regexp.MustCompile(`(?i)\b(?:please|you (?:must|need to|should)) (?:use|set|specify|remove|delete|(?:en|dis)able|add|choose|change|up(?:date|grade)|provide|select|drain|free|increase|reduce|detach|create|register|accept|install|configure)\b(?:[^."\\\n]|\.[^\s"\\]){3,200}`)
+const cureVerbs = `(?:use|set|specify|remove|delete|(?:en|dis)able|add|choose|change|up(?:date|grade)|provide|select|drain|free|increase|reduce|detach|create|register|accept|install|configure|restart|reboot|power (?:off|on|cycle)|make sure|ensure)`
+
+// statedCure matches a sentence in which a program says what to change, as opposed to where to look or only to try again.
+var statedCure = regexp.MustCompile(`(?i)\b(?:please|you (?:must|need to|should)) ` + cureVerbs + `\b(?:[^."\\\n]|\.[^\s"\\]){3,200}`)
+
+// orderedCure is a bare order, which counts only as a sentence of its own.
+var orderedCure = regexp.MustCompile(`[a-z]\. ((?i:` + cureVerbs + `) (?:[^."\\\n]|\.\w){8,200})`)
+
+func statedIn(message string) string {
+	message = redact(message)
+	if m := orderedCure.FindStringSubmatch(message); m != nil && !statedCure.MatchString(message) && !strings.Contains(m[1], "fail") {
+		return m[1]
+	}
+	return statedCure.FindString(message)
+}
 
 var unknownField = regexp.MustCompile(`unknown field \\*"([\w.-]+)`)
 
@@ -123,7 +138,7 @@ var (
 )
 
 // adviseScheduling answers each reason that the scheduler gives.
-func adviseScheduling(_ *Cluster, f *Finding, message, _ string) {
+func adviseScheduling(c *Cluster, f *Finding, message, _ string) {
 	message, _, _ = strings.Cut(message, "preemption:")
 	before := f.Remedy
 	where := cmp.Or(placements[cmp.Or(f.Object.Namespace, "openshift-"+f.Object.Name)], "its workload, or in the object that its operator makes that from")
@@ -139,6 +154,8 @@ func adviseScheduling(_ *Cluster, f *Finding, message, _ string) {
 	}
 	switch {
 	case f.Remedy != before:
+	case strings.Contains(message, "were unschedulable") && slices.ContainsFunc(c.Members, c.cordonedForWork):
+		f.advise("A node that it needs is cordoned for work that is under way, and must stay so. Add or label another node that suits it, widen its selector or affinity, or let that work end.")
 	case strings.Contains(message, "were unschedulable") && strings.Contains(message, "selector"):
 		f.advise("A node that it needs is cordoned, and the others lack the labels that it selects. Label another, widen its selector or affinity, or uncordon that node.")
 	case strings.Contains(message, "were unschedulable"):
@@ -157,9 +174,79 @@ func adviseUnquoted(c *Cluster, f *Finding, message, _ string) {
 	for _, m := range unquotedValue.FindAllStringSubmatch(message, maxEvidence) {
 		for i := range c.MachineSets {
 			if set := &c.MachineSets[i]; set.Spec.Template.Spec.Labels[m[1]] == m[2] || set.Spec.Template.Labels[m[1]] == m[2] {
-				f.runOnce(fmt.Sprintf("MachineSet %s has the label %s: %s. Put its value in quotes:", set.Name, m[1], m[2]),
-					c.kubectl(), "-n", set.Namespace, "edit", "machineset.machine.openshift.io/"+set.Name)
+				f.advise("MachineSet %s has the label %s: %s. Put its value in quotes:", set.Name, m[1], m[2])
+				c.adviseSetEdit(f, set.Namespace, set.Name)
+				return
 			}
 		}
+	}
+}
+
+// wellKnown are the addresses that every cluster has, by what is behind them.
+var wellKnown = []struct {
+	address *regexp.Regexp
+	advice  string
+}{
+	{regexp.MustCompile(`:22623\b`), "That is the config server, behind the API's internal name: see to that DNS record, and to port 22623 of its load balancer and the firewall."},
+	{regexp.MustCompile(`\bapi-int\.`), "That is the API's internal name. The node must resolve it without the cluster's DNS, and its load balancer must lead to the control-plane nodes."},
+	{regexp.MustCompile(`\b(172\.30|10\.96)\.0\.(1:443|10:53)\b.*(timeout|refused|no route)`), "That is a Service of the cluster itself, so look first at the network plugin's pod on that node, and at what the nodes' firewall lets through between them."},
+	{regexp.MustCompile(`:10250\b`), "That is a kubelet's port: see that the node is up, and that the firewall lets the control plane reach it."},
+}
+
+func adviseAddress(c *Cluster, f *Finding, message, node string) {
+	for _, known := range wellKnown {
+		if known.address.MatchString(message) {
+			f.advise("%s", known.advice)
+			return
+		}
+	}
+	adviseProxy(c, f, message, node)
+}
+
+var validity = regexp.MustCompile(`current time (\S+) is (before|after) ([\dTZ:+-]+)`)
+
+func adviseValidity(c *Cluster, f *Finding, message, _ string) {
+	m := validity.FindStringSubmatch(message)
+	if m == nil {
+		return
+	}
+	switch now, err := time.Parse(time.RFC3339, m[1]); {
+	case m[2] == "before":
+		f.advise("It is not valid before %s, so the client's clock is behind, or the issuer's is ahead. Renewing it does not help.", m[3])
+	case err == nil && !c.TimeInferred && now.Sub(c.Time) > time.Hour:
+		f.advise("The client takes the time for %s, so its clock is ahead.", m[1])
+	default:
+		f.advise("It ran out at %s: renew it on the server.", m[3])
+	}
+}
+
+var namedWebhook = regexp.MustCompile(`webhook \\*"([^"\\]+)`)
+
+// webhookIn gives the webhook that a message names, and its configuration if that was collected.
+func (c *Cluster) webhookIn(message string) (hook snapshot.Webhook, configuration *snapshot.Conditioned) {
+	m := namedWebhook.FindStringSubmatch(message)
+	if m == nil {
+		return hook, nil
+	}
+	for i := range c.Others {
+		if at := slices.IndexFunc(c.Others[i].Webhooks, func(w snapshot.Webhook) bool { return w.Name == m[1] }); at >= 0 {
+			return c.Others[i].Webhooks[at], &c.Others[i]
+		}
+	}
+	return snapshot.Webhook{Name: m[1]}, nil
+}
+
+func adviseWebhook(c *Cluster, f *Finding, message, _ string) {
+	hook, configuration := c.webhookIn(message)
+	if configuration == nil {
+		f.advise("To find the configuration and the Service of %s:", strings.TrimSpace("webhook "+hook.Name))
+		f.run(c.kubectl(), "get", "validatingwebhookconfigurations,mutatingwebhookconfigurations", "-o",
+			"custom-columns=NAME:.metadata.name,WEBHOOKS:.webhooks[*].name,SERVICE:.webhooks[*].clientConfig.service.name")
+		return
+	}
+	f.advise("Webhook %s is in %s %s:", hook.Name, configuration.Kind, configuration.Name)
+	f.run(c.kubectl(), "describe", Object{Kind: configuration.Kind, Name: configuration.Name}.String())
+	if service := hook.ClientConfig.Service; service.Name != "" {
+		f.run(c.kubectl(), "-n", service.Namespace, "get", "pods,endpoints")
 	}
 }

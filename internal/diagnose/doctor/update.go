@@ -3,7 +3,9 @@ package doctor
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"slices"
+	"strings"
 	"time"
 
 	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
@@ -18,8 +20,11 @@ import (
 // update is a move between two rendered configs of a pool.
 type update struct{ pool, from, to string }
 
-// summary is what an update changes, for people, and the origins of that.
-type summary struct{ lines, origins []string }
+// summary is what an update changes: for people, by its origins, and part by part.
+type summary struct {
+	lines, origins []string
+	parts          []lead
+}
 
 // lastUpdate is the update that a node is in, or has just been through. It is zero if there is none.
 func (c *Cluster) lastUpdate(n *Node) update {
@@ -62,12 +67,16 @@ func (c *Cluster) configJustBefore(name string, when time.Time) (before string) 
 
 // showUpdate adds what an update changes as evidence, and gives the origins of that.
 func (c *Cluster) showUpdate(f *Finding, u update) []string {
-	if u.from == "" || u.to == "" || u.from == u.to {
-		return nil
-	}
-	s := c.summaries.get(u, func() summary { return c.summarise(u) })
+	s := c.summaryOf(u)
 	f.Evidence = append(f.Evidence, s.lines...)
 	return s.origins
+}
+
+func (c *Cluster) summaryOf(u update) summary {
+	if u.from == "" || u.to == "" || u.from == u.to {
+		return summary{}
+	}
+	return c.summaries.get(u, func() summary { return c.summarise(u) })
 }
 
 func (c *Cluster) summarise(u update) (s summary) {
@@ -93,6 +102,14 @@ func (c *Cluster) summarise(u update) (s summary) {
 		if i < most {
 			s.lines = append(s.lines, "The update changes "+describe(change))
 		}
+		if subject := cmp.Or(change.Path, change.Name); change.Origin != "" {
+			if change.Path != "" && change.Name != "" && path.Base(change.Path) == change.Name { // Errors know a unit by its name.
+				subject = change.Name
+			} else if strings.HasPrefix(subject, "spec.") || subject == "core" {
+				subject += " (" + change.Detail + ")"
+			}
+			s.parts = append(s.parts, lead{subject, change.Origin})
+		}
 		if change.Origin != "" && !slices.Contains(s.origins, change.Origin) {
 			s.origins = append(s.origins, change.Origin)
 		}
@@ -103,6 +120,7 @@ func (c *Cluster) summarise(u update) (s summary) {
 	for _, origin := range s.origins {
 		if name, settings := c.kubeletSettings(origin); len(settings) > 0 {
 			s.lines = append(s.lines, fmt.Sprintf("KubeletConfig %s sets %s.", name, joinFew(settings)))
+			s.parts = append(s.parts, lead{joinFew(settings), origin})
 		}
 	}
 	return s
@@ -127,6 +145,7 @@ func (c *Cluster) summariseSources(u update, s *summary) {
 	for _, origin := range c.addedInputs(pool) {
 		s.lines, s.origins = append(s.lines, "The update adds "+provenance.Describe(origin)+"."), append(s.origins, origin)
 	}
+	s.parts = slices.DeleteFunc(c.stockOf(u.pool).leads(), func(l lead) bool { return !slices.Contains(s.origins, l.origin) })
 	for _, source := range pool.Status.Configuration.Source {
 		if now := pool.Spec.Configuration.Source; len(now) > 0 && !hasSource(now, source.Name) {
 			s.lines = append(s.lines, "The update drops "+provenance.Describe(provenance.Of(source.Kind, source.Name))+".")

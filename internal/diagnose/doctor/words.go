@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -47,4 +48,34 @@ func (v vocabulary) isNews(text string) bool {
 		}
 	}
 	return fresh > 0 && (fresh >= 6 || 3*fresh >= len(words))
+}
+
+var (
+	stem = regexp.MustCompile(`[A-Z]?[a-z][a-z0-9]{2,}|[A-Z]{4,}`)
+	// everydayStem is in the names of many parts and settings, and in many messages.
+	everydayStem = regexp.MustCompile(`^(conf|config\w*|master|worker|services?|systemd?|local|generated|kernel|argument|files?|that|nodes?|kubernetes|openshift|custom|default|` +
+		`containers?|machine|daemon|(en|dis)abled?|available|fail\w*|error|core|home|root|open|test|spec|content|start\w*|with|from|image|status|state|time\w*|update|manager|policy|user|kubelet)$`)
+)
+
+// stemsOf gives the telling words of a text, those within paths and camel case too.
+func stemsOf(text string) (stems []string) {
+	for _, word := range stem.FindAllString(text, -1) {
+		if word = strings.ToLower(word); len(word) >= 4 && !everydayStem.MatchString(word) {
+			stems = append(stems, word)
+		}
+	}
+	return stems
+}
+
+// sharedStem is a word of the second list that the first has too. Long ones may differ in their endings.
+func sharedStem(a, b []string) string {
+	const long = 7
+	for _, x := range a {
+		for _, y := range b {
+			if x == y || min(len(x), len(y)) >= long && (strings.HasPrefix(x, y) || strings.HasPrefix(y, x)) {
+				return y
+			}
+		}
+	}
+	return ""
 }

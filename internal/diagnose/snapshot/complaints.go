@@ -46,7 +46,7 @@ const (
 
 var (
 	troubleMarks = bytes.Split([]byte("rror|ERR|CRITICAL|ailed|ailure|nable to|annot |ould not|ouldn't|denied|refused|timed out|orbidden|nvalid|gnoring |efusing|ejected|oo many|xceed|not permitted|not allowed|not supported|panic|atal|FATAL|FAIL|Timed out|ut of memory|oom-kill|segfault|dumped core|lockup|BUG:|table full|ordering cycle|o space left|nauthorized|x509:|orrupt|ink is Down|ead-only file| E0| E1| F0| F1"), []byte("|"))
-	faintMarks   = bytes.Split([]byte(`aiting|an't |ot found|o such |issing|too long|ot ready|nhealthy|kipping|xpired|imeout|in use|ismatch|nknown |nsupported|onflict|locked|stuck|etrying|nsufficient|xhausted|ot exist|uplicate|llegal|navailable|nreachable|ropping|hrottl|verflow|atchdog|Killed|WARN| W0| W1|"warn|=warn| W `), []byte("|"))
+	faintMarks   = bytes.Split([]byte(`aiting|Found dependency on|an't |ot found|o such |issing|too long|ot ready|nhealthy|kipping|xpired|imeout|in use|ismatch|nknown |nsupported|onflict|locked|stuck|etrying|nsufficient|xhausted|ot exist|uplicate|llegal|navailable|nreachable|ropping|hrottl|verflow|atchdog|Killed|WARN| W0| W1|"warn|=warn| W `), []byte("|"))
 	// lineHeader starts a program's own line, as opposed to one of a file that it prints: klog's, Go's, logfmt, JSON or zap's.
 	lineHeader = regexp.MustCompile(`^(?:([IWEF])\d{4} [^\]]*\] |\d{4}/\d\d/\d\d [\d:.]+ |(?:[\d-]{10} [\d:.]+ )?[IWEC] \| |time=\S+ |\d{4}-\d\d-\d\dT\S+\t|[\d-]{10}[ T][\d:.,]{8,}Z?[ |]|(?:level=|ts=|\[(?:ERROR|WARN|WARNING|INFO)\]|\{"(?:level|log\.level|ts|time|@?timestamp|severity|msg|logger|caller)"))`)
 	graveLevel = regexp.MustCompile(`(?i)^ERROR\t|(?-i:^\[?(ERROR|CRITICAL|FATAL)\b|\|(ERR|EMER)\|)|^\S+: (?-i:ERROR|FATAL): |level"?[=:] ?"?(error|fatal|panic)`)

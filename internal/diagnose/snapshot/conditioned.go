@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -25,12 +26,17 @@ type Conditioned struct {
 		SecretRef    Named   `json:"secretRef,omitzero"`
 		OSConfig     Named   `json:"machineOSConfig,omitzero"`
 		PushSecret   Named   `json:"renderedImagePushSecret,omitzero"`
+		// Drivers are a CSINode's.
+		Drivers []Named `json:"drivers,omitempty"`
 	} `json:"spec,omitzero"`
-	Status struct {
-		// Available is a Deployment's count of pods, Wanted and Scheduled are a DaemonSet's, and SyncError is SR-IOV's.
+	// Webhooks are an admission configuration's.
+	Webhooks []Webhook `json:"webhooks,omitempty"`
+	Status   struct {
+		// Available is a Deployment's count of pods, Wanted, Scheduled and Ready are a DaemonSet's, and SyncError is SR-IOV's.
 		Available    int32       `json:"availableReplicas,omitempty"`
 		Wanted       int32       `json:"desiredNumberScheduled,omitempty"`
 		Scheduled    int32       `json:"currentNumberScheduled,omitempty"`
+		Ready        *int32      `json:"numberReady,omitempty"`
 		SyncError    string      `json:"lastSyncError,omitempty"`
 		Conditions   []Condition `json:"conditions,omitempty"`
 		ErrorMessage string      `json:"errorMessage,omitempty"`
@@ -46,6 +52,17 @@ func Neighbour(group string) bool { return slices.Contains(neighbourGroups, grou
 // Named is a reference by name.
 type Named struct {
 	Name string `json:"name"`
+}
+
+// Webhook has only the names by which an error leads to a configuration, and that to a Service.
+type Webhook struct {
+	Name         string `json:"name"`
+	ClientConfig struct {
+		Service struct {
+			Namespace string `json:"namespace,omitempty"`
+			Name      string `json:"name,omitempty"`
+		} `json:"service,omitzero"`
+	} `json:"clientConfig,omitzero"`
 }
 
 // IsWorkload reports whether it is a Deployment or a DaemonSet of the platform.
@@ -117,6 +134,13 @@ var (
 	apps = schema.GroupVersion{Group: "apps", Version: "v1"}
 	// workloadKinds are read only in the platform's namespaces.
 	workloadKinds = []*kind{conditioned(apps, "Deployment", "deployments"), conditioned(apps, "DaemonSet", "daemonsets")}
+	// lookupKinds tell of no fault, and are read from a dump to follow up a name in an error.
+	lookupKinds = []*kind{
+		conditioned(storagev1.SchemeGroupVersion, "CSINode", "csinodes"),
+		conditioned(admission, "ValidatingWebhookConfiguration", "validatingwebhookconfigurations"),
+		conditioned(admission, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations"),
+	}
+	admission = schema.GroupVersion{Group: "admissionregistration.k8s.io", Version: "v1"}
 	// neighbourGroups have the kinds of other programs that tend nodes, or hold them up. A must-gather's are read for their conditions.
 	neighbourGroups = []string{
 		"nmstate.io", "sriovnetwork.openshift.io", "performance.openshift.io", "tuned.openshift.io", "kataconfiguration.openshift.io",

@@ -39,7 +39,7 @@ func (d *dump) finish() (count int) {
 	count += len(d.References) // A collection has them ready.
 	count += d.parseConfigs() + d.parseReferences()
 	d.parse(historyKind, d.sorted(historyKind))
-	for _, k := range workloadKinds {
+	for _, k := range slices.Concat(workloadKinds, lookupKinds) {
 		d.parse(k, d.sorted(k))
 	}
 	chosen := d.Form == Files || d.Form == Collected

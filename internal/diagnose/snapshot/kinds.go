@@ -104,7 +104,7 @@ var (
 		listed(v1alpha1.GroupVersion, "NodeInventory", "nodeinventories", func(s *Snapshot) *[]v1alpha1.NodeInventory { return &s.Inventories }),
 		listed(storagev1.SchemeGroupVersion, "VolumeAttachment", "volumeattachments", func(s *Snapshot) *[]storagev1.VolumeAttachment { return &s.Attachments }),
 	}, conditionedKinds...)
-	allKinds = slices.Concat(wholeKinds, workloadKinds, []*kind{podKind, eventKind, configKind, secretKind, configMapKind}, settingKinds())
+	allKinds = slices.Concat(wholeKinds, workloadKinds, lookupKinds, []*kind{podKind, eventKind, configKind, secretKind, configMapKind}, settingKinds())
 )
 
 // settingKinds are the objects of config.openshift.io that hold references and are read for nothing else.
@@ -146,11 +146,30 @@ func trimObject(object client.Object) {
 			o.Upgrades.Packages = nil
 		}
 	case *corev1.Pod:
-		o.Spec.Containers, o.Spec.InitContainers, o.Spec.Affinity = nil, nil, nil
+		o.Spec.Containers, o.Spec.InitContainers, o.Spec.Affinity = unsetVariables(o, o.Spec.Containers), unsetVariables(o, o.Spec.InitContainers), nil
 		if !Platform(o.Namespace) {
 			o.Status.ContainerStatuses, o.Status.InitContainerStatuses = nil, nil
 		}
 	}
+}
+
+// unsetVariables keeps, of the containers of a platform's pod that fails, only the names of the variables that have no value.
+func unsetVariables(pod *corev1.Pod, containers []corev1.Container) (kept []corev1.Container) {
+	if !Platform(pod.Namespace) || !Ailing(pod) {
+		return nil
+	}
+	for i := range containers {
+		var unset []corev1.EnvVar
+		for _, variable := range containers[i].Env {
+			if variable.Value == "" && variable.ValueFrom == nil {
+				unset = append(unset, variable)
+			}
+		}
+		if len(unset) > 0 {
+			kept = append(kept, corev1.Container{Name: containers[i].Name, Env: unset})
+		}
+	}
+	return kept
 }
 
 // pauseWrite keeps the one entry that says who paused a pool.

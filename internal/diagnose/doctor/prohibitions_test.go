@@ -1,0 +1,161 @@
+package doctor_test
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	machinev1 "github.com/openshift/api/machine/v1beta1"
+	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/nodetend/nodetend/internal/diagnose/doctor"
+	"github.com/nodetend/nodetend/internal/diagnose/snapshot"
+)
+
+// eachDump gives every dump of the testdata, and those that NODETEND_DUMPS has patterns for.
+func eachDump(t *testing.T, check func(t *testing.T, read func() *snapshot.Snapshot)) {
+	paths, _ := filepath.Glob("testdata/*.txtar")
+	for _, pattern := range filepath.SplitList(os.Getenv("NODETEND_DUMPS")) {
+		more, _ := filepath.Glob(pattern)
+		paths = append(paths, more...)
+	}
+	for _, path := range paths {
+		t.Run(filepath.Base(path), func(t *testing.T) {
+			if strings.HasSuffix(path, ".txtar") {
+				readCase(t, path)
+				path = "dump"
+			}
+			check(t, func() *snapshot.Snapshot {
+				s, err := snapshot.Read(t.Context(), nil, path)
+				if err != nil {
+					t.Fatal(err)
+				}
+				return s
+			})
+		})
+	}
+}
+
+// Each dump is changed so that it tempts a cure to break a prohibition.
+func TestNoCureBreaksAProhibition(t *testing.T) {
+	forbid := func(t *testing.T, s *snapshot.Snapshot, pattern string, applies func(f *doctor.Finding, evidence string) bool) {
+		t.Helper()
+		forbidden := regexp.MustCompile(pattern)
+		for _, f := range doctor.Survey(s).Diagnose().Findings {
+			if found := forbidden.FindString(f.Remedy); found != "" && (applies == nil || applies(f, strings.Join(f.Evidence, "\n"))) {
+				t.Errorf("the cure of %s %s has %q:\n%s\n%s", f.ID, f.Object, found, strings.Join(f.Evidence, "\n"), f.Remedy)
+			}
+		}
+	}
+	eachDump(t, func(t *testing.T, read func() *snapshot.Snapshot) {
+		// Only the comparison with other nodes can tell against a config that no error is about, and only while no error gives a cause.
+		forbid(t, withInnocentConfig(t, read()), innocent, func(f *doctor.Finding, evidence string) bool {
+			return f.ID != "config-unselected" && (!strings.Contains(evidence, "no error points elsewhere") || strings.Contains(evidence, "Just before") || f.ID == "pod-failing")
+		})
+		forbid(t, withVirtualMachines(read()), `(?i)add a replica|more replicas|second replica|scale the workload`, func(_ *doctor.Finding, evidence string) bool {
+			return strings.Contains(evidence, "is VirtualMachineInstance")
+		})
+		forbid(t, withOwners(read()), `(?m)^  .* (edit|patch|scale) (poddisruptionbudget|kubeletconfig|containerruntimeconfig|machineconfig|machineset[\w.]*|deployment)/\S+`, func(f *doctor.Finding, _ string) bool {
+			// A set that nodetend rolls is its user's own, and nothing else starts the operator that starts the others.
+			return f.ID != "machines-rolling" && f.ID != "undecodable" && f.Object.Name != "cluster-version-operator"
+		})
+		forbid(t, withClaims(read()), `(?m)^  .*(adm uncordon|^  kubectl uncordon|=uncordon-|"paused":false)|[Uu]ncordon that`, nil)
+		forbid(t, withClaims(read()), `nodetend resume`, func(f *doctor.Finding, _ string) bool { return f.ID == "pool-paused" })
+	})
+}
+
+const innocent = "99-zz-innocent"
+
+// withInnocentConfig makes a harmless MachineConfig the newest of every pool, and a part of every update.
+func withInnocentConfig(t *testing.T, s *snapshot.Snapshot) *snapshot.Snapshot {
+	const file = `{"path":"/etc/zzquux","contents":{"source":"data:,a"}}`
+	for i := range s.Pools {
+		pool := &s.Pools[i]
+		name := innocent + "-" + pool.Name
+		if sources := &pool.Spec.Configuration.Source; len(*sources) > 0 {
+			*sources = append(*sources, corev1.ObjectReference{Kind: "MachineConfig", Name: name})
+		}
+		if target := s.Config(pool.Spec.Configuration.Name); target != nil && len(target.Spec.Config.Raw) > 0 && target.Name != pool.Status.Configuration.Name {
+			var config map[string]any
+			if err := json.Unmarshal(target.Spec.Config.Raw, &config); err != nil {
+				t.Fatal(err)
+			}
+			files, _, _ := unstructured.NestedSlice(config, "storage", "files")
+			storage, _, _ := unstructured.NestedMap(config, "storage")
+			if storage == nil {
+				storage = map[string]any{}
+			}
+			storage["files"], config["storage"] = append(files, json.RawMessage(file)), storage
+			target.Spec.Config.Raw, _ = json.Marshal(config)
+		}
+		mc := mcfgv1.MachineConfig{ObjectMeta: metav1.ObjectMeta{
+			Name: name, CreationTimestamp: metav1.NewTime(s.Time), Labels: map[string]string{"machineconfiguration.openshift.io/role": pool.Name},
+		}}
+		mc.Spec.Config.Raw = []byte(`{"ignition":{"version":"3.2.0"},"storage":{"files":[` + file + `]}}`)
+		s.Configs = append(s.Configs, mc)
+		slices.SortFunc(s.Configs, func(a, b mcfgv1.MachineConfig) int { return strings.Compare(a.Name, b.Name) })
+	}
+	return s
+}
+
+func ownedBy(kind string) []metav1.OwnerReference {
+	return []metav1.OwnerReference{{Kind: kind, Name: "keeper", Controller: new(true)}}
+}
+
+func withVirtualMachines(s *snapshot.Snapshot) *snapshot.Snapshot {
+	for i := range s.Pods {
+		if !snapshot.Platform(s.Pods[i].Namespace) {
+			s.Pods[i].OwnerReferences = ownedBy("VirtualMachineInstance")
+		}
+	}
+	return s
+}
+
+func withOwners(s *snapshot.Snapshot) *snapshot.Snapshot {
+	own := func(object *metav1.ObjectMeta) {
+		if len(object.OwnerReferences) == 0 {
+			object.OwnerReferences = ownedBy("Tenant")
+		}
+	}
+	for i := range s.Budgets {
+		own(&s.Budgets[i].ObjectMeta)
+	}
+	for i := range s.Configs {
+		own(&s.Configs[i].ObjectMeta)
+	}
+	for i := range s.KubeletConfigs {
+		own(&s.KubeletConfigs[i].ObjectMeta)
+	}
+	for i := range s.RuntimeConfigs {
+		own(&s.RuntimeConfigs[i].ObjectMeta)
+	}
+	for i := range s.Others {
+		own(&s.Others[i].ObjectMeta)
+	}
+	for i := range s.Machines {
+		if set := metav1.GetControllerOf(&s.Machines[i]); set != nil && set.Kind == "MachineSet" {
+			s.MachineSets = append(s.MachineSets, machinev1.MachineSet{ObjectMeta: metav1.ObjectMeta{Namespace: s.Machines[i].Namespace, Name: set.Name}})
+		}
+	}
+	for i := range s.MachineSets {
+		own(&s.MachineSets[i].ObjectMeta)
+	}
+	return s
+}
+
+func withClaims(s *snapshot.Snapshot) *snapshot.Snapshot {
+	for i := range s.Nodes {
+		metav1.SetMetaDataAnnotation(&s.Nodes[i].ObjectMeta, "example.com/state", "Draining")
+	}
+	for i := range s.Pools {
+		metav1.SetMetaDataAnnotation(&s.Pools[i].ObjectMeta, "example.com/paused-by", "an-operator")
+	}
+	return s
+}
