@@ -174,7 +174,9 @@ func (c *Cluster) failureOf(f *Finding, n *Node, s *symptom) failure {
 		case unitState.MatchString(k.text):
 		case k.grave && k.count >= 3, strings.Contains(k.text, "Permission denied"):
 			how.said += "\n" + k.text
-			f.errors = append(f.errors, k.text)
+			if class := c.symptomOf(ofLastResort, k.text); class != nil && !class.vague { // Any journal has some of the vague sort.
+				f.errors = append(f.errors, k.text)
+			}
 		case strings.Contains(k.text, "Found dependency on") || strings.Contains(k.text, "ordering cycle"):
 			how.said += "\n" + k.text
 		}

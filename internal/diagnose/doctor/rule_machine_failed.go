@@ -20,7 +20,7 @@ Correct the cause in the MachineSet's template, if there is one, and delete the 
 }
 
 // outsideTemplate are the symptoms that no change to a MachineSet cures.
-var outsideTemplate = []string{"credentials", "permission", "rate-limited", "dns", "unreachable", "quota", "cloud-untrusted", "disk-key", "name-taken"}
+var outsideTemplate = []string{"credentials", "permission", "rate-limited", "dns", "unreachable", "quota", "cloud-untrusted", "disk-key", "name-taken", "cloud-build-failed"}
 
 func checkMachineFailed(c *Cluster) (findings []*Finding) {
 	for i := range c.Machines {

@@ -150,7 +150,7 @@ var ownSymptoms = []symptom{
 	{name: "repositories", of: ofNode, pattern: `Updating rpm-md repo|repomd\.xml|download metadata for repo|GPG key.*(repo|import)`,
 		advice: "rpm-ostree asks a package repository that fails. If it is not one that you need, set enabled=0 in its file; otherwise make it reachable, through the proxy too.",
 		onHost: []string{"grep -rl enabled=1 /etc/yum.repos.d"}, parts: `^/etc/yum.repos.d/`},
-	{name: "proxy-refuses", of: ofAnyone, pattern: `Proxy Authentication Required|proxyconnect.*(Forbidden|first record does not look)`,
+	{name: "proxy-refuses", of: ofAnyone, pattern: `Proxy Authentication Required|returned HTTP 407|proxyconnect.*(Forbidden|first record does not look)`,
 		advice: "The proxy refuses the request. Correct its address, scheme or credentials in the cluster's proxy settings, or put the host in noProxy.", commands: []string{"oc edit proxy.config.openshift.io/cluster"}},
 	{name: "kubelet-unhealthy", of: ofNode, pattern: `kubelet health check has failed`,
 		advice: "The kubelet does not answer its health check. Its journal says why.", onHost: []string{"journalctl -b -u kubelet --lines=100"}},

@@ -64,7 +64,7 @@ var attachSymptoms = []symptom{
 		advice: "The driver's controller has no credentials that work. Give it its role or its Secret, and restart it."},
 	{name: "detach-stuck", of: ofAttach, pattern: `WhileBeingDetached|last detach operation failed`,
 		advice: "A detach from that machine has not finished, and holds up its other disks. In the cloud, detach the disk that the message names again, or update the machine so that its failed state clears."},
-	{name: "volume-busy", of: ofAttach, pattern: `IncorrectState|(not|must be) 'available'`,
+	{name: "volume-busy", of: ofAttach, pattern: `IncorrectState|not 'available'|must be '?available`,
 		advice: "The volume is not free: it is still being made, or is attached to another machine. See its state in the cloud."},
 	{name: "volume-setting", of: ofAttach, pattern: `not supported (with|for|on|by)|cannot be used (by|with)|unsupported (value|access mode|volume capabilit)`,
 		advice: "The storage system refuses a setting of the volume. Correct the one that the message names, in the StorageClass and in the PersistentVolume's volumeAttributes. Those cannot be edited: set its reclaim policy to Retain, and make the PersistentVolume again."},

@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"cmp"
+	"regexp"
 	"strings"
 )
 
@@ -24,12 +25,24 @@ var errorClasses = []symptom{
 		advice: "The two sides do not agree on TLS. Check the certificate with its key and its CA, and the versions and ciphers that each side allows."},
 	{name: "object-invalid", of: ofLastResort, pattern: `" is invalid: `,
 		advice: "The API server refuses the object as invalid, and names the field. Correct the setting that it is made from, or clear a stale value that the stored object still has in that field."},
-	{name: "unparsable", of: ofLastResort, pattern: `yaml: |toml: |invalid character|cannot unmarshal|unexpected end of JSON|((failed|unable) to (parse|decode|unmarshal)|error (parsing|decoding))[^:]{0,80}(file|conf|json|yaml)|syntax error|unknown key`,
+	{name: "unparsable", of: ofLastResort, pattern: `yaml: |toml: |invalid character|cannot unmarshal|unexpected end of JSON|((failed|unable) to (parse|decode|unmarshal)|error (parsing|decoding))[^:]{0,80}(file|conf|json|yaml)|syntax error|unknown key|mixing sysregistry|invalid policy in|illegal base64`,
 		advice: "It cannot parse a file or an object that it reads. Correct that where it comes from. One that the program wrote itself may have been cut short: move it aside, and start the program again. If it is sound, the reader is too old for it."},
 	{name: "value-empty", of: ofLastResort, pattern: ` --?\w+[ =]<nil>|must (be (specified|set|provided)|not be empty)|(cannot|can't|may not) be empty|is required\b|is not set\b|unbound variable`,
 		advice: "A value that it needs is empty. Find the object or the setting that it was handling, by the names, ports and addresses in the message, and complete or remove that."},
-	{name: "interface-absent", of: ofLastResort, pattern: `link not found|no such (network )?(interface|device)|(find|get) (a )?(suitable |default )?(interface|route)|cannot find device`,
-		advice: "It does not find a network interface, a route or a device. Compare the name or the address that it is given with what the machine has: names can change with the OS or the hardware."},
+	{name: "interface-absent", of: ofLastResort, pattern: `link not found|no such (network )?(interface|device)|(find|get) (a )?(suitable |default )?interface|(no|find|get) default route|cannot assign requested address|cannot find device`,
+		advice: "It does not find a network interface, an address, a route or a device. Compare the name or the address that it is given with what the machine has: names can change with the OS or the hardware."},
+	{name: "disk-locked", of: ofLastResort, pattern: `clevis|\btang\b|no key available with this passphrase|cryptsetup.*fail`,
+		advice: "An encrypted disk is not unlocked. See that its key server is reached, at boot too, and that the TPM or the Secret still has the key that it was made with. Do not format it."},
+	{name: "kernel-crash", of: ofLastResort, pattern: `kernel panic|kernel BUG|\bOops: |general protection fault`,
+		advice: "The kernel crashes. If it is new, boot the previous one and hold the update back until a release has the fix. Otherwise suspect a third-party module or the hardware."},
+	{name: "os-script", of: ofLastResort, pattern: `Running %(post|pre)|bwrap\(|dracut.*(fail|error)`,
+		advice: "A package's script or the making of the initramfs fails while the new OS is put together. The journal of rpm-ostreed has its output. Remove the layered package or the dracut setting that it names, or take a release that has the fix."},
+	{name: "cloud-credentials", of: ofLastResort, pattern: `NoCredentialProviders|AuthFailure|AADSTS|invalid_(grant|client)|incorrect user name or password|UnauthorizedOperation|AuthorizationFailed`,
+		advice: "The cloud does not take the program's credentials, or they lack a permission. Renew them or grant it, in the Secret, the cloud config or the instance's role that the program uses."},
+	{name: "api-unavailable", of: ofLastResort, pattern: `currently unable to handle the request|conversion webhook for`,
+		advice: "The API server passes that kind on to another server, which does not answer. Find the APIService that is not Available, or the conversion webhook of that CRD, and mend its pods."},
+	{name: "storage-unwell", of: ofLastResort, pattern: `not ready for workloads|\bfaulted\b|insufficient replicas|no mds server|cluster is laggy|out of space|no (healthy|available) replica`,
+		advice: "The storage system itself cannot serve the volume; the node is not at fault. See to its health, its free space and the volume's replicas there. Delete no replica and no claim meanwhile."},
 	{name: "mount-failed", of: ofLastResort, pattern: `failed to mount|waiting for device|emergency mode`,
 		advice: "A file system does not mount. See that its device is there under that name, and is sound. Correct its mount unit or its line in fstab, with nofail if the node can do without it."},
 	{name: "script-failed", of: ofLastResort, pattern: `script \S+ (exited|failed)|\.sh: line \d+`,
@@ -46,13 +59,18 @@ var errorClasses = []symptom{
 		advice: "An object that it needs does not exist. Restore it, or correct the name where it is referred to. If another program is to make it, see why that has not."},
 	{name: "not-supported", of: ofLastResort, vague: true, pattern: `not supported|unsupported|not allowed|invalid (value|argument)`,
 		advice: "It refuses a value or a feature. Correct the setting that the message names, or take a version that supports it."},
+	{name: "limit-exceeded", of: ofLastResort, vague: true, pattern: `\bexceeds\b|is limited to|too (small|large|long)|ResourceExhausted`,
+		advice: "A size or a count is outside a limit. Change the value that the message names, or raise that limit."},
 	{name: "no-answer", of: ofLastResort, vague: true, pattern: `deadline exceeded|Client\.Timeout|request timed out`,
 		advice: "What it calls does not answer in time. See that the server is up and not overloaded, and that no firewall, proxy or wrong MTU lies on the way."},
 }
 
+// unregistered is what every kubelet says while it is cut off, whatever the cause.
+var unregistered = regexp.MustCompile(`nodes? \\*"[^"]+" not found`)
+
 // adviseClass gives a finding that has no cure that of its errors' class.
 func (c *Cluster) adviseClass(f *Finding) {
-	said := strings.Join(f.errors, "\n")
+	said := unregistered.ReplaceAllString(strings.Join(f.errors, "\n"), "")
 	if f.cured || said == "" || f.Symptom == "provider-spec" { // A cloud has its own meanings for those words.
 		return
 	}
