@@ -35,6 +35,8 @@ var errorClasses = []symptom{
 		advice: "An encrypted disk is not unlocked. See that its key server is reached, at boot too, and that the TPM or the Secret still has the key that it was made with. Do not format it."},
 	{name: "kernel-crash", of: ofLastResort, pattern: `kernel panic|kernel BUG|\bOops: |general protection fault`,
 		advice: "The kernel crashes. If it is new, boot the previous one and hold the update back until a release has the fix. Otherwise suspect a third-party module or the hardware."},
+	{name: "os-unrunnable", of: ofLastResort, pattern: `Sanity-checking final rootfs|bwrap\(/usr/bin/true\)`,
+		advice: "Not even the simplest program of the new OS runs on this machine. See first that its CPU is new enough for that OS (x86-64-v2 at least; a virtual machine may need another CPU model). Otherwise the image is damaged."},
 	{name: "os-script", of: ofLastResort, pattern: `Running %(post|pre)|bwrap\(|dracut.*(fail|error)`,
 		advice: "A package's script or the making of the initramfs fails while the new OS is put together. The journal of rpm-ostreed has its output. Remove the layered package or the dracut setting that it names, or take a release that has the fix."},
 	{name: "cloud-credentials", of: ofLastResort, pattern: `NoCredentialProviders|AuthFailure|AADSTS|invalid_(grant|client)|incorrect user name or password|UnauthorizedOperation|AuthorizationFailed`,
