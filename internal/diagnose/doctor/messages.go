@@ -22,7 +22,7 @@ const (
 	commandIndent = "  "
 )
 
-// contents matches the ways in which files and credentials get into the cluster's own messages.
+// contents matches the ways in which files get into the cluster's own messages.
 var contents = []struct {
 	mark        string
 	pattern     *regexp.Regexp
@@ -32,10 +32,8 @@ var contents = []struct {
 	{"Data: ", regexp.MustCompile(`(?s)(kubeconfig into struct|configmap data)\. Data: .*`), "$1"},
 	{"with data", regexp.MustCompile(`(?s)(patch \S+) with data .*`), "$1"},
 	{"$", regexp.MustCompile(`\$(1|2[aby]|5|6|y|gy|7)\$[^\s"']+`), "(hash hidden)"},
-	{"=", regexp.MustCompile(`(?i)((?:password|passwd|token|signature|[?&]sig|api_?key)=)[^\s&"'\\\]]+`), "$1(hidden)"},
 	{"data:", regexp.MustCompile(`\bdata:[\w/+.;=-]*,[^"\n]*`), "data:(hidden)"},
 	{"-----BEGIN", regexp.MustCompile(`(?s)-----BEGIN .*?(-----END [A-Z ]+-----|$)`), "(PEM hidden)"},
-	{"://", regexp.MustCompile(`(://)[^/\s@:]+:[^/\s]+@`), "$1(hidden)@"},
 	{"{", regexp.MustCompile(`(?s)\{\s*\\*"(auths|ignition)\\*"\s*:.*`), "(hidden)"},
 	// Ignition 2 quotes the line of the config that it objects to.
 	{"column", regexp.MustCompile(`(?s)(line \d+, column \d+)\s*(\n|\\n)\s*\d+:.*?\^`), "$1:"},

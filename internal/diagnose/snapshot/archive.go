@@ -166,7 +166,8 @@ func (w *walker) untar(name string, r io.Reader, layers int) error {
 	for w.ctx.Err() == nil {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
-			return nil
+			_, err = io.Copy(io.Discard, r) // A compressed archive's checksum comes after its end.
+			return err
 		}
 		if err != nil && !errors.Is(err, tar.ErrInsecurePath) { // Names are never used as paths here.
 			return fmt.Errorf("the archive breaks off, and what follows is unread: %w", err)

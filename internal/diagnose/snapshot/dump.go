@@ -44,10 +44,14 @@ func Read(ctx context.Context, stdin io.Reader, paths ...string) (*Snapshot, err
 	d := &dump{Snapshot: newSnapshot(Files, paths...), buffered: map[*kind]map[objectKey]*buffered{}, buffer: bufio.NewReaderSize(nil, readBuffer)}
 	w := &walker{ctx: ctx, visit: d.visit, damaged: d.damaged}
 	for _, name := range paths {
+		before := d.files
 		if name == "-" {
 			w.open(entry{name: "stdin", role: objects}, struct{ io.Reader }{stdin}, 0)
 		} else if err := w.walkPath(name); err != nil {
 			return nil, err
+		}
+		if d.files == before {
+			d.damaged(name, errNoFiles)
 		}
 	}
 	if err := ctx.Err(); err != nil {
@@ -70,9 +74,11 @@ type dump struct {
 	*Snapshot
 	buffered      map[*kind]map[objectKey]*buffered
 	bufferedBytes int
-	full          bool
-	earliest      time.Time
-	otherKinds    []string
+	// files counts those that were met, whole or damaged.
+	files      int
+	full       bool
+	earliest   time.Time
+	otherKinds []string
 	// unfit are files that are named after a kind, and do not look like objects.
 	unfit   []string
 	buffer  *bufio.Reader
@@ -91,6 +97,7 @@ type buffered struct {
 }
 
 func (d *dump) damaged(name string, err error) {
+	d.files++
 	// A must-gather's paths say what a file holds. Any other file, or an archive, may hold anything.
 	d.Damaged, d.PoolsDamaged = true, d.PoolsDamaged || shortName(name) == name || strings.Contains(name, poolKind.plural)
 	d.unread("%s could not be read in full: %s", shortName(name), redactParseError(err))
@@ -107,7 +114,7 @@ func shortName(name string) string {
 }
 
 func (d *dump) visit(e entry, content io.Reader) error {
-	if e.form != "" && d.Form != MustGather {
+	if d.files++; e.form != "" && d.Form != MustGather {
 		d.Form = e.form
 	}
 	r := d.buffer
@@ -217,6 +224,7 @@ type objectFile struct {
 
 var (
 	errListTruncated = errors.New("the list is empty or breaks off")
+	errNoFiles       = errors.New("it has no file to read")
 	errNoObjects     = errors.New("it holds no objects; save them with -o yaml or -o json")
 )
 
@@ -286,6 +294,9 @@ func (f *objectFile) take(doc documents.Document) {
 		if k == requestKind || k == eventKind && doc.Item {
 			h.Metadata.Name = "insights-" + strconv.Itoa(len(f.buffered[k]))
 		}
+	}
+	if k == nodeKind && f.form == MustGather && h.Metadata.Name != "" && !bytes.Contains(doc.Text, []byte("status")) {
+		f.err = cmp.Or(f.err, fmt.Errorf("it breaks off before the status of Node %s", h.Metadata.Name)) // The API server gives every Node one.
 	}
 	h.Metadata.Namespace, h.Items = cmp.Or(h.Metadata.Namespace, f.namespace), nil
 	if h.Kind != "" && slices.Contains(workloadKinds, k) && !Platform(h.Metadata.Namespace) {

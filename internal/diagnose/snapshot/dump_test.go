@@ -220,6 +220,27 @@ func TestAnArchiveThatBreaksOffGivesWhatCameBefore(t *testing.T) {
 	}
 }
 
+func TestDamageThatStillParsesIsNoted(t *testing.T) {
+	archive := packed(t, "gzip", tarOf(t, mustGather("")))
+	flipped := []byte(archive)
+	flipped[len(flipped)-5]++ // The checksum's last byte.
+	cutNode, _, _ := strings.Cut(nodeYAML("c", "1"), "status:")
+	dir := write(t, tree{
+		"whole.tgz": archive, "flipped.tgz": string(flipped), "short.tgz": archive[:len(archive)-4],
+		"cut/cluster-scoped-resources/core/nodes/c.yaml": cutNode,
+	})
+	check(t, os.Mkdir(filepath.Join(dir, "empty"), 0o755))
+	for name, want := range map[string]string{
+		"whole.tgz": "", "flipped.tgz": "checksum", "short.tgz": "short.tgz", "cut": "before the status of Node c", "empty": "no file to read",
+	} {
+		s, err := Read(t.Context(), strings.NewReader(nodeYAML("z", "1")), "-", filepath.Join(dir, name))
+		check(t, err)
+		if s.Damaged != (want != "") || !strings.Contains(fmt.Sprint(s.Notes), want) {
+			t.Errorf("%s: damaged is %v, with the notes %q", name, s.Damaged, s.Notes)
+		}
+	}
+}
+
 func TestASavedListThatBreaksOffIsNoted(t *testing.T) {
 	whole := listYAML("List", nodeYAML("a", "1"), nodeYAML("b", "1"))
 	if s := read(t, whole); s.Damaged {
