@@ -24,7 +24,9 @@ type clue struct {
 	// label is an event's reason, or a state in a few words.
 	label, text string
 	// unit is the one that failed just after a line of a journal.
-	unit        string
+	unit string
+	// file is the name of a journal whose lines do not say whose they are.
+	file        string
 	count       int
 	first, last time.Time
 	// faint is a line that only warns or waits.
@@ -147,7 +149,7 @@ func (c *Cluster) logged(routine bool) (clues []*clue) {
 		if said.Routine != routine {
 			continue
 		}
-		k := &clue{sort: logged, about: Object{"Pod", said.Namespace, said.Pod}, node: said.Node, text: said.Text, count: said.Count, first: said.First, last: said.Last, grave: said.Grave, faint: said.Faint, unit: said.Unit}
+		k := &clue{sort: logged, about: Object{"Pod", said.Namespace, said.Pod}, node: said.Node, text: said.Text, count: said.Count, first: said.First, last: said.Last, grave: said.Grave, faint: said.Faint, unit: said.Unit, file: said.File}
 		if said.Kind != "" {
 			k.sort, k.about, k.last = conditioned, Object{said.Kind, said.Namespace, said.Name}, c.Time
 		} else if said.Pod == "" {

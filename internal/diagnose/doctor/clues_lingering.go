@@ -64,7 +64,9 @@ func (c *Cluster) lingering() (clues []*clue) {
 		deleted("MachineSet", &c.MachineSets[i].ObjectMeta, "")
 	}
 	for i := range c.Others {
-		deleted(c.Others[i].Kind, &c.Others[i].ObjectMeta, "")
+		if c.Others[i].Kind != "PersistentVolume" { // One that is deleted stays for as long as it is claimed.
+			deleted(c.Others[i].Kind, &c.Others[i].ObjectMeta, "")
+		}
 	}
 	return clues
 }

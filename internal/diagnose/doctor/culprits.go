@@ -69,18 +69,10 @@ func (c *Cluster) followSymptom(f *Finding, s *symptom, pool string) (origins []
 // showBadSources names the files of a pool whose source is no URL, and gives their MachineConfigs.
 func (c *Cluster) showBadSources(f *Finding, pool string) (origins []string) {
 	for _, mc := range c.Inputs(pool) {
-		var config struct {
-			Storage struct {
-				Files []struct {
-					Path     string
-					Contents struct{ Source *string }
-				}
-			}
-		}
-		if c.Form == snapshot.Insights || generated(mc) || json.Unmarshal(mc.Spec.Config.Raw, &config) != nil { // Insights blanks every source.
+		if c.Form == snapshot.Insights || generated(mc) { // Insights blanks every source.
 			continue
 		}
-		for _, file := range config.Storage.Files {
+		for _, file := range outlineOf(mc).Storage.Files {
 			if source := file.Contents.Source; source != nil && !strings.Contains(*source, ":") {
 				f.addEvidence("In MachineConfig %s, the source of %s is empty, or is no URL.", mc.Name, file.Path)
 				origins = append(origins, mc.Name)
@@ -150,6 +142,7 @@ func (c *Cluster) culprits(f *Finding, n *Node, how failure) (origins []string) 
 
 // tiedBy gives the inputs of an update whose changes an error speaks of. Only the closest sort of tie counts.
 func (c *Cluster) tiedBy(f *Finding, u update, how failure) (origins []string) {
+	_, how.said = objection(how.said)
 	tokens, stems := tokensOf(how.said), stemsOf(how.said)
 	var prone *regexp.Regexp
 	if how.symptom != nil && how.symptom.parts != "" {
@@ -255,7 +248,7 @@ func (c *Cluster) adviseBadUpdate(f *Finding, n *Node, how failure) {
 		c.adviseEdits(f, c.ownersOnly(culprits))
 		c.adviseNewTarget(f, n)
 	case len(culprits) > 0:
-		f.advise("%s is the release's own, so that is a bug of the release: mend the unit on the machine, and take a release that has the fix.", provenance.Describe(culprits[0]))
+		f.advise("%s is the release's own, so that is most likely a bug of the release: mend the unit on the machine, and take a release that has the fix.", provenance.Describe(culprits[0]))
 	case len(c.ownersOnly(c.summaryOf(c.lastUpdate(n)).origins)) > 0:
 		f.advise("Nothing that was collected ties this to a config that the update changes. Revert none until the node's own errors do.")
 	}

@@ -97,3 +97,31 @@ func (c *Cluster) showAttachments(f *Finding, node, said string) {
 		}
 	}
 }
+
+// showHandles gives the names by which the storage system knows the volumes that fail, and their node.
+func (c *Cluster) showHandles(f *Finding, node, said string) {
+	failing, elsewhere := map[string]bool{}, map[string]bool{}
+	for _, a := range c.Attachments {
+		if a.Spec.NodeName != node {
+			elsewhere[volumeOf(&a)] = true
+		} else if !a.Status.Attached || a.Status.DetachError != nil {
+			failing[volumeOf(&a)] = true
+		}
+	}
+	room := maxQuoted
+	for i := range c.Others {
+		o := &c.Others[i]
+		if o.Spec.CSI.Handle != "" && room > 0 && (failing[o.Name] || mentions(said, o.Name)) {
+			room--
+			f.addEvidence("PersistentVolume %s has the volume handle %s.", o.Name, o.Spec.CSI.Handle)
+			if f.Symptom == "volume-busy" && !elsewhere[o.Name] {
+				f.addEvidence("No VolumeAttachment that was collected has it on another node.")
+			}
+		}
+		for _, driver := range o.Spec.Drivers {
+			if f.Symptom == "host-unknown" && o.Name == node && driver.NodeID != "" && strings.Contains(said, driver.NodeID) {
+				f.addEvidence("That ID is the one that driver %s has registered in CSINode %s.", driver.Name, node)
+			}
+		}
+	}
+}

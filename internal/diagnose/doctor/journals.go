@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -45,9 +46,13 @@ func (c *Cluster) showFailedUnits(f *Finding) {
 			f.errors = append(f.errors, k.text)
 		}
 	}
+	passing := ", or take it for a passing one"
+	if words[0].count > 1 {
+		passing = ""
+	}
 	switch unit := words[0].unit; {
 	case slices.ContainsFunc(journal, func(k *clue) bool { return victim.MatchString(k.text) && !c.bygone(k) }):
-		f.advise("The first unit to fail was %s. systemd does not start those that need it again, even if it runs by now: cure its error, or take it for a passing one, and reboot the node.", unit)
+		f.advise("The first unit to fail was %s. systemd does not start those that need it again, even if it runs by now: cure its error%s, and reboot the node.", unit, passing)
 	case room < maxQuoted:
 		f.advise("If the failure of %s is the cause, cure on the node the error before it, and start it again.", unit)
 	}
@@ -115,18 +120,33 @@ func (c *Cluster) strangerScores(fits func(*clue) bool) map[*clue]int {
 }
 
 // oldBootImage are the symptoms that a boot image of an earlier release shows in a first boot.
-var oldBootImage = []string{"unknown-field", "ignition-invalid", "image-rejected", "ostree-silent", "os-image-unfit"}
+var oldBootImage = []string{"unknown-field", "ignition-invalid", "image-rejected", "ostree-silent", "os-image-unfit", "root-unprepared"}
+
+// ofMachine reports whether a journal's host is a Machine, or its file's name ends in that Machine's.
+func (k *clue) ofMachine(m *machinev1.Machine) bool {
+	for rest, more := k.file, true; more; _, rest, more = strings.Cut(rest, "-") {
+		if resembles(m, rest) {
+			return true
+		}
+	}
+	return resembles(m, k.node)
+}
 
 // explainByJournal quotes a journal that may be a Machine's: it is from its lifetime, and has its name or that of no Machine. It reports whether there is one.
 func (c *Cluster) explainByJournal(f *Finding, m *machinev1.Machine) bool {
 	clues := ranked(c.strangerScores(func(k *clue) bool {
-		ofAnother := func(other machinev1.Machine) bool { return resembles(&other, k.node) }
-		return !k.last.Before(m.CreationTimestamp.Time) && (resembles(m, k.node) || !slices.ContainsFunc(c.Machines, ofAnother))
+		ofAnother := func(other machinev1.Machine) bool { return k.ofMachine(&other) }
+		return !k.last.Before(m.CreationTimestamp.Time) && (k.ofMachine(m) || !slices.ContainsFunc(c.Machines, ofAnother))
 	}), 1)
 	if len(clues) == 0 {
 		return false
 	}
-	f.addEvidence("The dump has a journal of %s, which is no Node, and may be this Machine.", clues[0].node)
+	if clues[0].ofMachine(m) {
+		f.addEvidence("The dump has a journal under this Machine's name or address: %s.", cmp.Or(clues[0].file, clues[0].node))
+	} else {
+		f.addEvidence("The dump has a journal of %s, which is no Node, and may be this Machine.", clues[0].node)
+		f.advise("This holds if that journal is this Machine's.")
+	}
 	said := vocabulary{}
 	for _, k := range clues[:min(len(clues), maxQuoted)] {
 		if said.isNews(k.text) {
@@ -139,7 +159,6 @@ func (c *Cluster) explainByJournal(f *Finding, m *machinev1.Machine) bool {
 		pool = role
 	}
 	origins := c.ownersOnly(c.followLeads(f, clues[0].text, pool, ""))
-	f.advise("This holds if that journal is this Machine's.")
 	// The cluster has rendered and served that config, so it is the reader that is too old.
 	if s := c.symptomOf(ofNode|ofKubelet, clues[0].text); s != nil && s.name == "ignition-version" {
 		f.Symptom, f.cured = s.name, true

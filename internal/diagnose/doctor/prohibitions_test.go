@@ -2,6 +2,7 @@ package doctor_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -158,4 +159,31 @@ func withClaims(s *snapshot.Snapshot) *snapshot.Snapshot {
 		metav1.SetMetaDataAnnotation(&s.Pools[i].ObjectMeta, "example.com/paused-by", "an-operator")
 	}
 	return s
+}
+
+func TestOnlyTheConfigWithTheRefusedValueIsBlamed(t *testing.T) {
+	const objects = `{"apiVersion":"v1","kind":"Node","metadata":{"name":"w1","labels":{"node-role.kubernetes.io/worker":""},"annotations":{
+		"machineconfiguration.openshift.io/state":"Degraded","machineconfiguration.openshift.io/reason":%[1]q}}}`
+	const config = `{"apiVersion":"machineconfiguration.openshift.io/v1","kind":"MachineConfig","metadata":{"name":"99-%[1]s","labels":{"machineconfiguration.openshift.io/role":"worker"}},
+		"spec":{"kernelArguments":["%[1]s=1"],"extensions":["%[1]s"],"config":{"ignition":{"version":"3.2.0"},
+		"storage":{"files":[{"path":"/etc/%[1]s"}]},"systemd":{"units":[{"name":"%[1]s.service"}]}}}}`
+	for reason, blamed := range map[string]bool{
+		"error running rpm-ostree kargs --delete=beside=1 --delete=gone=1 --append=beside=1: error: No key 'gone' found":   false,
+		"error running rpm-ostree kargs --append=beside=1 --append=refused=1: error: Invalid argument 'refused'":           true,
+		"error running rpm-ostree update --install beside --install refused: error: Packages not found: refused":           true,
+		"error running rpm-ostree update --install beside: error: Checkout other-1.0-1.x86_64: Hardlinking a: File exists": false,
+		"error enabling units: error running systemctl enable beside.service refused.service: refused.service is masked":   true,
+		"error enabling units [beside.service refused.service]: Unit file refused.service does not exist":                  true,
+		"error running restorecon /etc/beside /etc/refused: lstat /etc/refused: not a directory":                           true,
+		"invalid extensions found: [refused]. Supported extensions: [beside]":                                              true,
+	} {
+		s, err := snapshot.Read(t.Context(), strings.NewReader(fmt.Sprintf(objects, reason)+fmt.Sprintf(config, "beside")+fmt.Sprintf(config, "refused")), "-")
+		if err != nil {
+			t.Fatal(err)
+		}
+		f := doctor.Survey(s).Diagnose().Findings[0]
+		if strings.Contains(f.Remedy, "99-beside") || strings.Contains(f.Remedy, "99-refused") != blamed {
+			t.Errorf("%s:\n%s", reason, f.Remedy)
+		}
+	}
 }

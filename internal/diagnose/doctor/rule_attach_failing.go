@@ -178,7 +178,7 @@ func checkAttachFailing(c *Cluster) (findings []*Finding) {
 				c.showAttachments(f, about.Name, said)
 			}
 		}
-		if f.Remedy == "" {
+		if c.showHandles(f, about.Name, said); f.Remedy == "" {
 			f.advise(noCure)
 		}
 		if !f.cured {

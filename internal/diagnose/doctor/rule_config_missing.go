@@ -85,12 +85,17 @@ func (c *Cluster) configMissing(n *Node, name string) *Finding {
 	pool, _ := render.PoolInName(name)
 	f := n.stuckFinding(Error, "")
 	f.similar = name
-	why := "which was deleted"
+	why := "which does not exist: most likely it was deleted"
 	switch disk := c.OnDisk[n.Name]; {
 	case pool != "" && c.hasAllPools() && c.Pool(pool) == nil:
-		why = "which was deleted with its pool " + pool
-	case c.missingSinceInstall(n, name):
+		why = "which does not exist: most likely it was deleted with its pool " + pool
+	case bootstrapReason.MatchString(n.Reason) || pool != "" && disk != nil && len(disk.DiffPaths) > 0:
 		why = "which the cluster never rendered: the install-time config and the cluster's own differ"
+		c.showInstallDifference(f, n, disk)
+	case pool == "":
+		why = "which does not exist, and is not named as a rendered config is: it may have been set by hand"
+	case c.missingSinceInstall(n, name, pool):
+		why = "which does not exist: most likely the install-time config and the cluster's own differ"
 		c.showInstallDifference(f, n, disk)
 	case n.Object == nil:
 		why = "which was deleted or never rendered"
@@ -104,6 +109,11 @@ func (c *Cluster) configMissing(n *Node, name string) *Finding {
 	}
 	if n.Object != nil {
 		f.addEvidence("Its currentConfig is %s, and its desiredConfig %s.", cmp.Or(n.Current, "not set"), cmp.Or(n.Desired, "not set"))
+	}
+	if pool == "" {
+		f.advise("Point the node at its pool's config, and correct the name in /etc/machine-config-daemon if it is there too. This shows a plan and asks:")
+		f.run(c.nodetend("repair", "--node", n.Name)...)
+		return f
 	}
 	f.advise("Re-create the config from its inputs, or else point the node at one that exists. This shows a plan and asks:")
 	f.run(c.nodetend("repair", "--node", n.Name)...)
@@ -121,10 +131,11 @@ func withoutDiff(reason string) string {
 	return reason
 }
 
-// missingSinceInstall reports whether the node has never had a config that the cluster knew.
-func (c *Cluster) missingSinceInstall(n *Node, name string) bool {
-	if disk := c.OnDisk[n.Name]; bootstrapReason.MatchString(n.Reason) || disk != nil && len(disk.DiffPaths) > 0 {
-		return true
+// missingSinceInstall reports whether the node seems never to have had a config that the cluster knew. The name is of a pool.
+func (c *Cluster) missingSinceInstall(n *Node, name, of string) bool {
+	const lastDrainKey = "machineconfiguration.openshift.io/lastAppliedDrain"
+	if n.Pool != "" && of != n.Pool || n.Object != nil && c.Config(renderedInReason.FindString(n.Object.Annotations[lastDrainKey])) != nil {
+		return false
 	}
 	// A pool whose nodes once all reached a config has a status.configuration ever after.
 	if pool := c.Pool(n.Pool); pool != nil {

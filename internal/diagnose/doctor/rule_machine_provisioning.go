@@ -174,9 +174,6 @@ var requester = regexp.MustCompile(`requested by (?:address:)?"?\[?([\da-f.:]+)\
 
 // strangersFetch explains a Machine without an address by hosts that are no Nodes, and keep asking for their config.
 func (c *Cluster) strangersFetch(f *Finding, m *machinev1.Machine) bool {
-	has := func(addresses []corev1.NodeAddress, address string) bool {
-		return slices.ContainsFunc(addresses, func(a corev1.NodeAddress) bool { return a.Address == address })
-	}
 	if slices.ContainsFunc(m.Status.Addresses, func(a corev1.NodeAddress) bool { return a.Type == corev1.NodeInternalIP }) {
 		return false
 	}
@@ -187,7 +184,7 @@ func (c *Cluster) strangersFetch(f *Finding, m *machinev1.Machine) bool {
 		}
 	}
 	maps.DeleteFunc(asked, func(address string, times int) bool {
-		return times < 3 || slices.ContainsFunc(c.Nodes, func(n corev1.Node) bool { return has(n.Status.Addresses, address) })
+		return times < 3 || slices.ContainsFunc(c.Nodes, func(n corev1.Node) bool { return hasAddress(n.Status.Addresses, address) })
 	})
 	if len(asked) == 0 {
 		return false
@@ -210,7 +207,7 @@ func (c *Cluster) hostAtWork(m *machinev1.Machine) bool {
 
 func (c *Cluster) explainUnlinked(f *Finding, m *machinev1.Machine, n *Node) {
 	f.Summary = fmt.Sprintf("Machine %s is Provisioned%s: node %s seems to be its own, and is not linked to it", m.Name, c.durationSuffix(m.CreationTimestamp.Time), n.Name)
-	f.similar += "unlinked"
+	f.similar = "unlinked" // The provider is the same for every set.
 	f.explains, f.blames = append(f.explains, topic{nodeUnlinked, n.Name}), append(f.blames, topic{nodeUninitialized, n.Name})
 	f.addEvidence("The Machine has provider ID %s and addresses %s; the Node has %s and %s.",
 		cmp.Or(ptr.Deref(m.Spec.ProviderID, ""), "none"), listAddresses(m.Status.Addresses), cmp.Or(n.Object.Spec.ProviderID, "none"), listAddresses(n.Object.Status.Addresses))

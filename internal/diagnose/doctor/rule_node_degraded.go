@@ -38,6 +38,9 @@ func checkNodeDegraded(c *Cluster) (findings []*Finding) {
 		if n.Current != n.Desired {
 			f.addEvidence("It has %s, and is to move to %s.", cmp.Or(n.Current, "no config"), n.Desired)
 		}
+		if n.Reason != "" && slices.ContainsFunc(c.Members, func(other *Node) bool { return other.Pool != n.Pool && other.degraded() && other.Reason == n.Reason }) {
+			f.addEvidence("A node of another pool has the same error, so the cause is most likely something that they share.")
+		}
 		said := n.Reason + "\n" + c.showDaemon(f, n)
 		named := c.followLeads(f, said, n.Pool, cmp.Or(n.Report.Failure.Config, n.Desired))
 		changed := c.showUpdate(f, c.lastUpdate(n))
@@ -105,6 +108,8 @@ func (c *Cluster) adviseFailedDaemon(f *Finding, n *Node, said string, named, ch
 		if m := lackedPackage.FindStringSubmatch(said); m != nil && len(suspects) > 0 {
 			f.advise("The package that fails is %s, which no MachineConfig names. On the node, see which layered package needs it; make it available, or take a release that has it.", m[1])
 			suspects = nil
+		} else if f.Symptom == "packages" && collidingPackage.MatchString(said) { // It names a package, and no config has that one.
+			suspects = nil
 		}
 	}
 	if hostsFault(s) {
@@ -124,7 +129,7 @@ func (c *Cluster) adviseFailedDaemon(f *Finding, n *Node, said string, named, ch
 		suspects = c.refusedInputs(f, n, s)
 	}
 	if !inConfig {
-		f.advise("The daemon tries again every minute, so a cure on the node is enough. Its log has the detail:")
+		f.advise("The daemon tries again every minute, and goes on once the cause is cured. Its log has the detail:")
 		c.adviseDaemonLog(f, n)
 	}
 	switch {

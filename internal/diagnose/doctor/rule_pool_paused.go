@@ -9,6 +9,7 @@ import (
 	configv1 "github.com/openshift/api/config/v1"
 
 	"github.com/nodetend/nodetend/internal/rollout"
+	"github.com/nodetend/nodetend/internal/rollout/membership"
 )
 
 var poolPausedRule = Rule{
@@ -18,6 +19,8 @@ the pool even says Updated, so a pause is easily forgotten. The cluster's upgrad
 
 It is an error while it keeps an upgrade's config from its nodes, or an operator waits for it. It is a warning while any
 other config waits, or once the pause is known to be a day old, and otherwise only information.
+On an eus channel it is only a warning during an upgrade too, unless the pool is master or an operator waits for it:
+OpenShift's control-plane-only update keeps the other pools paused until its last hop.
 Unpausing starts the rollout, with its drains and reboots. Some operators, such as SR-IOV's, pause a pool
 while they work on its nodes: where one says so, leave the pause to it.`,
 }
@@ -49,7 +52,9 @@ func checkPoolPaused(c *Cluster) (findings []*Finding) {
 			f.Severity, f.Summary = Info, fmt.Sprintf("Pool %s is paused; no update waits for it yet", pool.Name)
 		}
 		claim, on := c.pauseClaim(pool)
-		if claim == "" && (upgrading && behind || c.operatorWaitsFor(pool.Name)) {
+		eus := pool.Name != membership.Master && !c.operatorWaitsFor(pool.Name) &&
+			slices.ContainsFunc(c.Versions, func(v configv1.ClusterVersion) bool { return strings.HasPrefix(v.Spec.Channel, "eus-") })
+		if claim == "" && (upgrading && behind && !eus || c.operatorWaitsFor(pool.Name)) {
 			f.Severity = Error
 		}
 		f.addEvidence("spec.paused is true. %d of %d nodes have %s.", pool.Status.UpdatedMachineCount, pool.Status.MachineCount, target)
@@ -75,6 +80,9 @@ func checkPoolPaused(c *Cluster) (findings []*Finding) {
 			if f.Severity == Warning && c.age(k.first) >= lingersAfter {
 				f.Severity = Error
 			}
+		}
+		if eus && (upgrading || behind) {
+			f.advise("The cluster is on an eus channel. If this is a control-plane-only update, the pause is part of it: unpause the pool only after the last hop.")
 		}
 		f.advise("When its nodes may be drained and rebooted:")
 		if c.ManagedByNodetend {

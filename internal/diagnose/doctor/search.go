@@ -115,6 +115,9 @@ func (c *Cluster) quote(f *Finding, clues []*clue) {
 		room--
 		said.learn(k.String())
 		f.Evidence = append(f.Evidence, "Related: "+k.String())
+		if f.ID == nodeDegradedRule.ID && k.ofDaemon() && k.node == f.Object.Name && k.count >= 3 { // Its reason may be only that the retries ran out.
+			f.errors = append(f.errors, k.text)
+		}
 		if s := c.symptomOf(speakerAround(f, k), k.text); s != nil && (!f.cured || deeper && k.ofDriver() && k.count >= 3 && s.name != f.Symptom) && c.travels(s) && !echoes(f, k, s) {
 			f.cured, f.basis, deeper = true, utterance{speakerAround(f, k), k.text}, false
 			f.adviseFirst(func() {

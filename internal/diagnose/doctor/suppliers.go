@@ -26,6 +26,10 @@ type outline struct {
 			Path        string
 			User, Group struct{ Name string }
 			Append      json.RawMessage
+			Contents    struct {
+				Source      *string
+				Compression string
+			}
 		}
 		Disks, Raid, Filesystems, Luks []json.RawMessage
 	}
@@ -165,8 +169,24 @@ func (s *stock) addWords(mc *mcfgv1.MachineConfig, o *outline) {
 // disguise matches the names under which a daemon meets a managed path: from its container, as a backup, or as a temporary file.
 var disguise = regexp.MustCompile(`^(?:/rootfs|/host|/etc/machine-config-daemon/(?:no)?orig)?(/.*?)(?:\.mcd(?:no)?orig)?$`)
 
-// leadsIn follows whatever a message names to the inputs of a pool. The rendered config's own record comes first, where it has one.
-func (c *Cluster) leadsIn(message, pool, config string) (leads []lead) {
+// leadsIn follows what a message refuses to the inputs of a pool. What is only in its command counts if the update changes that.
+func (c *Cluster) leadsIn(message, pool, config string) []lead {
+	reason, whole := objection(redact(message))
+	leads := c.suppliersOf(reason, message, pool, config)
+	if len(leads) > 0 || whole == reason {
+		return leads
+	}
+	var changed summary
+	if p := c.Pool(pool); p != nil {
+		changed = c.summaryOf(update{pool, p.Status.Configuration.Name, config})
+	}
+	return slices.DeleteFunc(c.suppliersOf(whole, message, pool, config), func(l lead) bool {
+		return len(changed.lines) > 0 && !slices.Contains(changed.origins, l.origin)
+	})
+}
+
+// suppliersOf follows whatever a part of a message names. The rendered config's own record comes first, where it has one.
+func (c *Cluster) suppliersOf(part, message, pool, config string) (leads []lead) {
 	add := func(l lead) {
 		if l.origin != "" && !slices.ContainsFunc(leads, func(known lead) bool {
 			return known.origin == l.origin && path.Base(known.subject) == path.Base(l.subject)
@@ -180,7 +200,7 @@ func (c *Cluster) leadsIn(message, pool, config string) (leads []lead) {
 		}
 		return nil
 	})
-	s, tokens := c.stockOf(pool), tokensOf(redact(message))
+	s, tokens := c.stockOf(pool), tokensOf(part)
 	var folders []string
 	for _, token := range tokens {
 		names := []string{token}
@@ -199,7 +219,7 @@ func (c *Cluster) leadsIn(message, pool, config string) (leads []lead) {
 		if w.about == aboutArguments && packages != nil && packages.name == "packages" {
 			continue
 		}
-		if (w.text == "" || slices.ContainsFunc(tokens, w.is)) && w.about.MatchString(message) {
+		if w.text == "" && w.about.MatchString(part) || w.text != "" && slices.ContainsFunc(tokens, w.is) && w.about.MatchString(message) {
 			add(w.lead)
 		}
 	}

@@ -11,6 +11,8 @@ import (
 var errorClasses = []symptom{
 	{name: "panic", of: ofLastResort, pattern: `panic: |observed a panic|runtime error: |nil pointer dereference|SIGSEGV|segfault|dumped core|fatal error: concurrent|Traceback \(most recent`,
 		advice: "The program crashes, which is a bug in it: look for a release that has the fix. Meanwhile, the function that it crashed in and the lines before tell what it did not expect: correct or restore that input."},
+	{name: "template-unfilled", of: ofLastResort, pattern: `(\{\{ ?\.[\w.]+ ?\}\}|\$\{\w+\}).*(no such file|not found|invalid)`,
+		advice: "A value still has a template's placeholder in it, so the fault is in the config of the program that reports it, and not on the node. Find that text in its ConfigMap, its StorageClass or its chart's values, and fill it in or take the setting out."},
 	{name: "library-mismatch", of: ofLastResort, pattern: `GLIBC_[\d.]+' not found|error while loading shared libraries|undefined symbol`,
 		advice: "The program was built for another OS than the one that it runs on. Bring the host's OS or boot image and the program to the same release."},
 	{name: "pod-security", of: ofLastResort, pattern: `violates PodSecurity`,
@@ -36,7 +38,7 @@ var errorClasses = []symptom{
 	{name: "kernel-crash", of: ofLastResort, pattern: `kernel panic|kernel BUG|\bOops: |general protection fault`,
 		advice: "The kernel crashes. If it is new, boot the previous one and hold the update back until a release has the fix. Otherwise suspect a third-party module or the hardware."},
 	{name: "os-unrunnable", of: ofLastResort, pattern: `Sanity-checking final rootfs|bwrap\(/usr/bin/true\)`,
-		advice: "Not even the simplest program of the new OS runs on this machine. See first that its CPU is new enough for that OS (x86-64-v2 at least; a virtual machine may need another CPU model). Otherwise the image is damaged."},
+		advice: "Not even the simplest program of the new OS runs on this machine. See first that its CPU is new enough for that OS (x86-64-v2 at least; a virtual machine may need another CPU model). Otherwise remove what was layered or overridden by hand, or move to a release whose image works. Clear the failed deployment (rpm-ostree cleanup --pending); the force file does not help."},
 	{name: "os-script", of: ofLastResort, pattern: `Running %(post|pre)|bwrap\(|dracut.*(fail|error)`,
 		advice: "A package's script or the making of the initramfs fails while the new OS is put together. The journal of rpm-ostreed has its output. Remove the layered package or the dracut setting that it names, or take a release that has the fix."},
 	{name: "cloud-credentials", of: ofLastResort, pattern: `NoCredentialProviders|AuthFailure|AADSTS|invalid_(grant|client)|incorrect user name or password|UnauthorizedOperation|AuthorizationFailed`,
@@ -80,6 +82,6 @@ func (c *Cluster) adviseClass(f *Finding) {
 	if s == nil || s.vague && f.Symptom != "" {
 		return
 	}
-	f.adviseFirst(func() { f.advise("%s", s.advice) })
+	f.adviseFirst(func() { f.advise("If the error means what it usually does: %s", s.advice) })
 	f.Symptom = cmp.Or(f.Symptom, s.name)
 }

@@ -62,10 +62,42 @@ func adviseLostArgument(_ *Cluster, f *Finding, message, node string) {
 	for word := range strings.FieldsSeq(message) {
 		_, argument, deletes := strings.Cut(strings.TrimSuffix(word, ":"), "--delete=")
 		if name, _, _ := strings.Cut(argument, "="); deletes && m != nil && name == m[1] && node != "" {
-			f.advise("Put it back and reboot the node, so that the update finds it:")
+			f.advise("One that is to be deleted must be there. Put it back and reboot the node, so that the update finds it:")
 			f.run(OnHost(node, "rpm-ostree", "kargs", "--append-if-missing="+argument)...)
 		}
 	}
+}
+
+var binaryText = regexp.MustCompile(`(?i)NULL bytes|UTF-8|control character|\\x1f`)
+
+// adviseCompressed is for a parser that meets binary in a file which its config declares compressed.
+func adviseCompressed(c *Cluster, f *Finding, message, _ string) {
+	for i := range c.Configs {
+		if mc := &c.Configs[i]; binaryText.MatchString(message) && strings.Contains(f.text(), "MachineConfig "+mc.Name+" supplies") {
+			for _, file := range outlineOf(mc).Storage.Files {
+				if file.Contents.Compression != "" && slices.Contains(tokensOf(message), file.Path) {
+					f.advise("MachineConfig %s has it compressed, and the parser meets binary, so this release seems to read it without unpacking. Store it uncompressed, or take a release that mends this.", mc.Name)
+				}
+			}
+		}
+	}
+}
+
+var pullRefused = regexp.MustCompile(`(?i)unauthorized: |authentication required|invalid username/password|requested access to the resource is denied|unable to retrieve auth token`)
+
+// advisePullCopy is for a node that alone is refused by a registry.
+func advisePullCopy(c *Cluster, f *Finding, _, node string) {
+	const copied = "/var/lib/kubelet/config.json"
+	if node == "" || len(c.Members) < 2 || slices.ContainsFunc(c.Members, func(n *Node) bool { return n.Name != node && pullRefused.MatchString(n.Reason) }) {
+		return
+	}
+	for i := range c.Pods {
+		if fault, is := c.faultOf(&c.Pods[i]); is && c.Pods[i].Spec.NodeName != node && strings.Contains(fault.state, "ImagePull") {
+			return
+		}
+	}
+	f.advise("No other node is seen to be refused, so its copy may be the fault. If that differs, restore it on %s, and delete any pod that waits for the image:", node)
+	f.addLine(commandIndent + Command(c.nodetend("cat", "--cluster", "--node", node, copied)...) + " | " + Command("ssh", "core@"+node, "sudo", "cmp", "-", copied))
 }
 
 var directDial = regexp.MustCompile(`https://.*dial tcp (\d[\d.]+):443: `)

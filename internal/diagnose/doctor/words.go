@@ -79,3 +79,21 @@ func sharedStem(a, b []string) string {
 	}
 	return ""
 }
+
+var (
+	// attempt is what an error repeats of the request: a command's arguments, or a list that a reason follows.
+	attempt = regexp.MustCompile(`\b(rpm-ostree|systemctl|podman|skopeo|bootc|apt-get|dnf|yum|zypper|grubby|(?:error running|: running) [\w-]+) (?:[^:\n]|:\S)+|(units|files|packages|extensions|arguments) \[[^\]\n]*\] ?:`)
+	// choices are the values that would have been taken.
+	choices = regexp.MustCompile(`(?i)\b(supported|valid|allowed|available) (extensions|values|packages|arguments)( are:?|:) (\[[^\]\n]*\]|[^\n]*)`)
+	// namesValue matches a reason that says which value it refuses.
+	namesValue = regexp.MustCompile(`['"][\w/][^\s'"]*['"]|\s/\w+/\w|\w\.(service|socket|timer|mount|path|target)\b|(?i:packages? not found:|locate package|match for argument:|nothing provides|checkout) \w`)
+)
+
+// objection splits an error into its reason, and the whole that may count beside that. The two are the same if the reason names a value.
+func objection(message string) (reason, whole string) {
+	whole = choices.ReplaceAllString(message, "")
+	if reason = attempt.ReplaceAllString(whole, "$1$2"); namesValue.MatchString(reason) {
+		return reason, reason
+	}
+	return reason, whole
+}

@@ -26,6 +26,8 @@ type Complaint struct {
 	First, Last time.Time
 	// Unit is the one that failed just after it, in a journal.
 	Unit string `json:",omitempty"`
+	// File is the name of a journal whose lines have no host, or only localhost.
+	File string `json:",omitempty"`
 	// Grave is set where the program itself calls it an error.
 	Grave bool
 	// Faint is set for a line that only warns or waits, or is only the last.
@@ -232,6 +234,9 @@ func (s *Snapshot) keepComplaints(namespace, pod, node string, end *tail) {
 		its.spare = kept[its] >= room && (c.Unit != "" || c.Count >= 3 && !c.Faint)
 		if kept[its]++; kept[its] <= room {
 			c.Namespace, c.Pod, c.Node = namespace, pod, cmp.Or(c.Node, node)
+			if pod == "" && (c.Node == node || strings.HasPrefix(c.Node, "localhost")) {
+				c.File = node
+			}
 			s.keepComplaint(c.Complaint)
 		}
 	}

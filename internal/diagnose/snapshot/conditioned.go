@@ -26,8 +26,14 @@ type Conditioned struct {
 		SecretRef    Named   `json:"secretRef,omitzero"`
 		OSConfig     Named   `json:"machineOSConfig,omitzero"`
 		PushSecret   Named   `json:"renderedImagePushSecret,omitzero"`
-		// Drivers are a CSINode's.
-		Drivers []Named `json:"drivers,omitempty"`
+		// Drivers are a CSINode's, and CSI is a PersistentVolume's.
+		Drivers []struct {
+			Name   string `json:"name"`
+			NodeID string `json:"nodeID,omitempty"`
+		} `json:"drivers,omitempty"`
+		CSI struct {
+			Handle string `json:"volumeHandle,omitempty"`
+		} `json:"csi,omitzero"`
 	} `json:"spec,omitzero"`
 	// Webhooks are an admission configuration's.
 	Webhooks []Webhook `json:"webhooks,omitempty"`
@@ -137,6 +143,7 @@ var (
 	// lookupKinds tell of no fault, and are read from a dump to follow up a name in an error.
 	lookupKinds = []*kind{
 		conditioned(storagev1.SchemeGroupVersion, "CSINode", "csinodes"),
+		conditioned(core, "PersistentVolume", "persistentvolumes"),
 		conditioned(admission, "ValidatingWebhookConfiguration", "validatingwebhookconfigurations"),
 		conditioned(admission, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations"),
 	}

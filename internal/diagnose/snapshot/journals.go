@@ -14,15 +14,19 @@ import (
 )
 
 var (
-	// journalLine gives the time, the host and the program. A console has seconds since the boot in place of the first two.
-	journalLine = regexp.MustCompile(`^(?:([A-Z][a-z]{2} [ \d]\d [\d:.]+|\d{4}-\d\d-\d\dT\S+) (\S+)|\[ *\d+\.\d+\]) (\S+): `)
+	// journalLine gives the time, the host and the program. A console has no host, and may have seconds since the boot for a time.
+	journalLine = regexp.MustCompile(`^(?:([A-Z][a-z]{2} [ \d]\d [\d:.]+|\d{4}-\d\d-\d\dT\S+)(?: (\S*[^\s:]))?|\[ *\d+\.\d+\]) (\S+): `)
 	unitFailure = regexp.MustCompile(`^(\S+\.(?:service|mount)): (?:Failed with result|(?:Main|Control|Mount) process exited, code=\w+,? status=[1-9])`)
 )
 
 // looksLikeJournal goes by the first lines, so that a journal may have any name.
 func looksLikeJournal(head []byte) bool {
 	lines := bytes.SplitN(head, []byte("\n"), 6)
-	return slices.ContainsFunc(lines[:min(len(lines), 5)], func(line []byte) bool { return journalLine.Match(line[:min(len(line), 400)]) })
+	return slices.ContainsFunc(lines[:min(len(lines), 5)], func(line []byte) bool {
+		m := journalLine.FindSubmatch(line[:min(len(line), 400)])
+		// Any program may write a time and a word with a colon.
+		return m != nil && (m[1] == nil || m[2] != nil || bytes.HasSuffix(m[3], []byte("]")) || string(m[3]) == "kernel")
+	})
 }
 
 // hostIn is the word after a line's time, or nothing.
@@ -33,6 +37,9 @@ func hostIn(line []byte) []byte {
 	}
 	_, rest, _ := bytes.Cut(line[month:], []byte(" "))
 	host, _, _ := bytes.Cut(rest, []byte(" "))
+	if bytes.HasSuffix(host, []byte(":")) {
+		return nil
+	}
 	return host
 }
 
