@@ -47,3 +47,34 @@ func TestAnExemptNodeIsNotCountedAsWaiting(t *testing.T) {
 		t.Errorf("got %+v", f)
 	}
 }
+
+func TestANameIsNeverAFlag(t *testing.T) {
+	c := Survey(&snapshot.Snapshot{})
+	for want, words := range map[string][]string{
+		"virtctl -n vms stop '(invalid name --force)'":                                {"virtctl", "-n", "vms", "stop", "--force"},
+		"oc edit '(invalid name --kubeconfig=/a)'":                                    {"oc", "edit", "--kubeconfig=/a"},
+		"nodetend resume '(invalid name --all)'":                                      c.nodetend("resume", "--all"),
+		"nodetend resume --all":                                                       c.nodetendWith("resume", "--all"),
+		"nodetend rollback --pool a --to b --in-window":                               {"nodetend", "rollback", "--pool", "a", "--to", "b", "--in-window"},
+		"systemctl enable -- -.mount":                                                 {"systemctl", "enable", "--", "-.mount"},
+		"oc debug node/a -- chroot /host rpm-ostree uninstall '(invalid name --all)'": OnHost("a", "rpm-ostree", "uninstall", "--all"),
+	} {
+		if got := Command(words...); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+	for _, s := range symptoms {
+		var commands [][]string
+		for _, command := range s.commands {
+			commands = append(commands, strings.Fields(command))
+		}
+		for _, command := range s.onHost {
+			commands = append(commands, OnHost("a", strings.Fields(command)...))
+		}
+		for _, words := range commands {
+			if got := Command(words...); strings.Contains(got, "invalid name") {
+				t.Errorf("%s loses a flag of its own: %s", s.name, got)
+			}
+		}
+	}
+}

@@ -171,10 +171,42 @@ func (c *Cluster) blockedIndefinitely(node string, blockers []drain.Blocker) boo
 	})
 }
 
+// showPodsLeft is for a drain that no pod is known to hold up.
+func (c *Cluster) showPodsLeft(f *Finding, node string) {
+	var left []string
+	for i := range c.pods[node] {
+		pod := &c.pods[node][i]
+		owner := metav1.GetControllerOfNoCopy(pod)
+		if !snapshot.Platform(pod.Namespace) && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed && (owner == nil || owner.Kind != "DaemonSet" && owner.Kind != "Node") {
+			left = append(left, pod.Namespace+"/"+pod.Name)
+		}
+	}
+	switch {
+	case len(left) > 0:
+		f.addEvidence("Which pod holds it is not known: no budget that was collected does. Of users' pods, it still has %s.", joinFew(left))
+	case c.HasAll("Node") && len(c.pods[node]) > 0:
+		f.addEvidence("Which pod holds it is not known: no budget does, and no user's pod is left to evict.")
+	default:
+		f.addEvidence("Which pod holds it is not known: the pods and budgets of users' namespaces are not among what was collected.")
+	}
+	machines := 0
+	for _, pod := range left {
+		if vm := c.virtualMachineOf(node, pod); vm.Name != "" && machines < maxQuoted {
+			machines++
+			c.showVirtualMachine(f, pod, vm)
+			c.adviseVirtualMachine(f, vm)
+		}
+	}
+}
+
+func (c *Cluster) showVirtualMachine(f *Finding, pod string, vm Object) {
+	f.addEvidence("pod %s is VirtualMachineInstance %s/%s, which has not migrated%s", pod, vm.Namespace, vm.Name, c.whyImmovable(vm))
+}
+
 // explainBlockers adds the pods to a finding, and one cure for each cause.
 func (c *Cluster) explainBlockers(f *Finding, node string, blockers []drain.Blocker) {
 	if len(blockers) == 0 {
-		f.addEvidence("Which pod holds it is not known: the pods and budgets of users' namespaces are not among what was collected.")
+		c.showPodsLeft(f, node)
 		if suspects := c.exhaustedBudgets(""); len(suspects) > 0 {
 			f.addEvidence("These budgets allow no eviction, though they may not cover a pod here: %s.", joinFew(suspects))
 		}
@@ -188,7 +220,7 @@ func (c *Cluster) explainBlockers(f *Finding, node string, blockers []drain.Bloc
 	cured := map[string]bool{}
 	for _, b := range blockers {
 		if vm := c.virtualMachineOf(node, b.Pod); vm.Name != "" && b.Cause != drain.CauseKubelet && b.Cause != drain.CauseFinalizer {
-			f.addEvidence("pod %s is VirtualMachineInstance %s/%s, which has not migrated%s", b.Pod, vm.Namespace, vm.Name, c.whyImmovable(vm))
+			c.showVirtualMachine(f, b.Pod, vm)
 			if !cured[vm.String()] && len(cured) < mostCures {
 				cured[vm.String()] = true
 				c.showPeers(f, node, b)
@@ -202,13 +234,16 @@ func (c *Cluster) explainBlockers(f *Finding, node string, blockers []drain.Bloc
 			f.addEvidence("pod %s has gone, and %s has taken its place on the node: it tolerates the cordon", b.Pod, again.Name)
 			if workload := workloadOf(again); !cured[workload] && len(cured) < mostCures {
 				cured[workload] = true
-				f.advise("Narrow the tolerations of %s so that they leave out %s, or each evicted pod comes back:", workload, corev1.TaintNodeUnschedulable)
+				f.advise("%sNarrow the tolerations of %s so that they leave out %s, or each evicted pod comes back:", c.keptWorkload(again), workload, corev1.TaintNodeUnschedulable)
 				f.run(c.kubectl(), "-n", again.Namespace, "describe", "pod/"+again.Name)
 			}
 			continue
 		}
-		if c.budgetKeeper(node, b) != "" || c.primaryRole(b) != "" || c.replicasLacking(b) != 1 {
+		if c.budgetKeeper(node, b) != "" || c.primaryRole(b) != "" || c.replicasLacking(b) != 1 || c.keptWorkload(c.podOn(node, b.Pod)) != "" {
 			b.Why = strings.TrimSuffix(b.Why, "; add a replica or relax it")
+		}
+		if kept, _ := c.keptBudgets(b); len(kept) > 0 {
+			b.Why = strings.TrimSuffix(b.Why, "; narrow or delete all but one")
 		}
 		if n := c.Member(node); n != nil && n.Object != nil && n.Unhealthy == "" {
 			b.Why = strings.Replace(b.Why, "; the kubelet may be dead", "", 1)
@@ -231,6 +266,7 @@ func (c *Cluster) adviseBlocker(f *Finding, node string, b drain.Blocker) {
 		}
 		f.run(append([]string{c.kubectl(), "-n", namespace, verb, resource + "/" + name}, more...)...)
 	}
+	workload := c.keptWorkload(c.podOn(node, b.Pod))
 	if namespace, _, _ := strings.Cut(b.Pod, "/"); len(b.Budgets) == 1 && !snapshot.Platform(namespace) && c.unready(node, b.Pod) {
 		f.addEvidence("pod %s is not Ready itself, and a budget that is not met keeps even such a pod", b.Pod)
 		f.advise("Cure that pod, or, if its owner agrees, delete it: it serves nothing now. With unhealthyPodEvictionPolicy AlwaysAllow, a budget lets such pods go.")
@@ -264,6 +300,8 @@ func (c *Cluster) adviseBlocker(f *Finding, node string, b drain.Blocker) {
 		switch {
 		case !whole:
 			f.advise("Have that make room: cure the workload's other pods.")
+		case strings.HasPrefix(keeper, keptInGit) && workload != "" && !strings.Contains(workload, keeper):
+			f.advise("All its pods are healthy. %sAsk for another replica there, or relax the budget in its source.", workload)
 		case strings.HasPrefix(keeper, keptInGit):
 			f.advise("All its pods are healthy. Add a replica, or relax the budget, in that source.")
 		case c.soleReplica(node, b):
@@ -293,17 +331,33 @@ func (c *Cluster) adviseBlocker(f *Finding, node string, b drain.Blocker) {
 	}
 	switch b.Cause {
 	case drain.CauseImpossibleBudget:
-		switch lacking := c.replicasLacking(b); lacking {
-		case 0:
+		switch lacking := c.replicasLacking(b); {
+		case lacking == 0:
 			f.advise("The budget wants every pod, however many there are. If its owner agrees, relax it:")
-		case 1:
+		case workload != "":
+			f.advise("%sAsk there for %s, or, if its owner accepts a short outage, relax the budget:", workload, count(lacking, "more replica"))
+		case lacking == 1:
 			f.advise("Add a replica to the workload, or, if its owner accepts a short outage, relax the budget:")
 		default:
 			f.advise("The budget has room only with %d more replicas, which an autoscaler must have in its minReplicas. Or, if its owner accepts a short outage, relax the budget:", lacking)
 		}
 		on("patch", "poddisruptionbudget", b.Budgets[0], "--type=merge", "-p", `{"spec":{"minAvailable":null,"maxUnavailable":1}}`)
 	case drain.CauseSeveralBudgets:
-		f.advise("Narrow or delete all but one of the budgets:")
+		kept, free := c.keptBudgets(b)
+		for _, sentence := range kept {
+			f.advise("%s", sentence)
+		}
+		if len(kept) > 0 && len(free) > 0 {
+			f.advise("Narrow or delete %s.", joinFew(free))
+		}
+		switch len(kept) {
+		case 0:
+			f.advise("Narrow or delete all but one of the budgets:")
+		case 1:
+			f.advise("To see what each selects:")
+		default:
+			f.advise("Only one budget may select the pod. Turn the others off, or narrow them, in what keeps them:")
+		}
 		for _, budget := range b.Budgets {
 			on("describe", "poddisruptionbudget", budget)
 		}
@@ -335,7 +389,7 @@ func (c *Cluster) adviseBlocker(f *Finding, node string, b drain.Blocker) {
 		on("describe", "pod", b.Pod)
 	default:
 		if len(b.Budgets) == 0 {
-			f.advise("Its budget was not collected. If that wants every pod there is, add a replica or relax it; otherwise make the workload's other pods healthy:")
+			f.advise("%sIts budget was not collected. If that wants every pod there is, add a replica or relax it; otherwise make the workload's other pods healthy:", workload)
 		} else {
 			f.advise("Make the workload's other pods healthy, so that its budget has room:")
 		}

@@ -65,10 +65,8 @@ func (c *Cluster) budgetKeeper(node string, blocker drain.Blocker) string {
 	if len(blocker.Budgets) != 1 {
 		return ""
 	}
-	if b := c.budgetOf(blocker); b != nil && keeper(&b.ObjectMeta) != "" {
-		return keeper(&b.ObjectMeta)
-	} else if b != nil && strings.HasPrefix(b.Namespace, "openshift-") {
-		return "an operator of the platform"
+	if by := keeperOfBudget(c.budgetOf(blocker)); by != "" {
+		return by
 	}
 	// An operator that makes pods itself makes their budgets too, though it may not mark them.
 	plain := []string{"ReplicaSet", "StatefulSet", "ReplicationController", "Job", "DaemonSet", "Node"}
@@ -176,12 +174,59 @@ func (c *Cluster) whyImmovable(vm Object) string {
 
 // budgetOf is the one budget that holds a pod, if there is one and it was collected.
 func (c *Cluster) budgetOf(blocker drain.Blocker) *policyv1.PodDisruptionBudget {
+	if len(blocker.Budgets) != 1 {
+		return nil
+	}
+	return c.budget(blocker.Budgets[0])
+}
+
+// budget is that of a namespace/name, if it was collected.
+func (c *Cluster) budget(key string) *policyv1.PodDisruptionBudget {
 	for i := range c.Budgets {
-		if b := &c.Budgets[i]; len(blocker.Budgets) == 1 && b.Namespace+"/"+b.Name == blocker.Budgets[0] {
+		if b := &c.Budgets[i]; b.Namespace+"/"+b.Name == key {
 			return b
 		}
 	}
 	return nil
+}
+
+// keptBudgets has a sentence for each budget over a pod that something keeps, and the names of the others.
+func (c *Cluster) keptBudgets(blocker drain.Blocker) (kept, free []string) {
+	for _, key := range blocker.Budgets {
+		if by := keeperOfBudget(c.budget(key)); by != "" {
+			kept = append(kept, "PodDisruptionBudget "+key+" belongs to "+by+", which would undo a change to it.")
+		} else {
+			free = append(free, key)
+		}
+	}
+	return kept, free
+}
+
+func keeperOfBudget(b *policyv1.PodDisruptionBudget) string {
+	switch {
+	case b == nil:
+		return ""
+	case keeper(&b.ObjectMeta) == "" && strings.HasPrefix(b.Namespace, "openshift-"):
+		return "an operator of the platform"
+	}
+	return keeper(&b.ObjectMeta)
+}
+
+// keptWorkload is a sentence that names whatever would undo a change to a pod's Deployment or StatefulSet, if anything is known to.
+func (c *Cluster) keptWorkload(pod *corev1.Pod) string {
+	if pod == nil || len(pod.OwnerReferences) == 0 {
+		return ""
+	}
+	workload := Object{pod.OwnerReferences[0].Kind, pod.Namespace, pod.OwnerReferences[0].Name}
+	if at := strings.LastIndex(workload.Name, "-"); workload.Kind == "ReplicaSet" && at > 0 {
+		workload.Kind, workload.Name = "Deployment", workload.Name[:at]
+	}
+	for i := range c.Others {
+		if o := &c.Others[i]; workload == (Object{o.Kind, o.Namespace, o.Name}) && keeper(&o.ObjectMeta) != "" {
+			return o.Kind + " " + o.Name + " belongs to " + keeper(&o.ObjectMeta) + ", which would undo an edit, so change the workload only there. "
+		}
+	}
+	return ""
 }
 
 // showPeers names the pods elsewhere that have used a budget up, or that are to take the pod's place, and blames what keeps them down.

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"maps"
 	"regexp"
 	"slices"
@@ -8,6 +9,8 @@ import (
 
 	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodetend/nodetend/internal/diagnose/snapshot"
 )
 
 // A claim is a mark by which another operator says that a cordon or a pause is its own. Undoing that would cut into its work.
@@ -52,8 +55,11 @@ func claimOn(words *regexp.Regexp, object *metav1.ObjectMeta) string {
 	return ""
 }
 
-// cordonClaim names the mark by which another operator claims a node's cordon.
-func (n *Node) cordonClaim() string {
+// cordonClaim names the mark or the object by which another operator claims a node's cordon.
+func (c *Cluster) cordonClaim(n *Node) string {
+	if claim, _ := c.claimant(n); claim != "" {
+		return claim
+	}
 	taints := map[string]string{}
 	for _, taint := range n.Object.Spec.Taints {
 		taints[taint.Key] = ""
@@ -63,6 +69,29 @@ func (n *Node) cordonClaim() string {
 	}
 	return claimOn(cordonWords, &n.Object.ObjectMeta)
 }
+
+// claimant is an object that claims a node: one of a kind that asks for a cordon, its state in another operator, or a lock that it holds.
+func (c *Cluster) claimant(n *Node) (claim string, by *snapshot.Conditioned) {
+	for i := range c.Others {
+		o := &c.Others[i]
+		about := cmp.Or(o.Spec.NodeName, o.Name) == n.Name
+		if about && cordonWords.MatchString(o.Kind) {
+			return o.Kind + " " + o.Name, o
+		}
+		if about && strings.HasSuffix(o.Kind, "NodeState") {
+			if mark := claimOn(cordonWords, &o.ObjectMeta); mark != "" {
+				return mark + " of its " + o.Kind, o
+			}
+		}
+		if key := o.LockOf(n.Name); key != "" {
+			return "lock " + key + " of DaemonSet " + o.Namespace + "/" + o.Name, o
+		}
+	}
+	return "", nil
+}
+
+// pausesPools matches the marks of an operator that pauses a node's pool for as long as it has the node drained.
+var pausesPools = regexp.MustCompile(`\bsriovnetwork\.openshift\.io/`)
 
 // pauseClaim names the mark, on the pool or on one of its nodes, by which another operator claims a pause.
 func (c *Cluster) pauseClaim(pool *mcfgv1.MachineConfigPool) (mark string, on *Node) {
@@ -76,11 +105,19 @@ func (c *Cluster) pauseClaim(pool *mcfgv1.MachineConfigPool) (mark string, on *N
 		if mark = claimOn(pauseWords, &n.Object.ObjectMeta); mark != "" {
 			return "node " + n.Name + "'s " + mark, n
 		}
+		if !n.Cordoned() {
+			continue
+		}
+		marks := maps.Clone(n.Object.Annotations)
+		maps.DeleteFunc(marks, func(key, _ string) bool { return !pausesPools.MatchString(key) })
+		if mark = cmp.Or(claimOn(cordonWords, &metav1.ObjectMeta{Annotations: marks}), c.cordonClaim(n)); pausesPools.MatchString(mark) {
+			return "node " + n.Name + "'s " + mark, n
+		}
 	}
 	return "", nil
 }
 
 // cordonedForWork reports whether a cordon is that of an update, a deletion or another operator.
 func (c *Cluster) cordonedForWork(n *Node) bool {
-	return n.Cordoned() && (n.updating() || n.degraded() || c.machineDeleting(n) || n.cordonClaim() != "")
+	return n.Cordoned() && (n.updating() || n.degraded() || c.machineDeleting(n) || c.cordonClaim(n) != "")
 }

@@ -269,11 +269,6 @@ func restartDaemon(node string) []string {
 	return []string{"oc", "-n", mcoNamespace, "delete", "pod", "-l", "k8s-app=machine-config-daemon", "--field-selector", "spec.nodeName=" + node}
 }
 
-// nodetend is one of our own commands, aimed at the same live cluster.
-func (c *Cluster) nodetend(words ...string) []string {
-	return slices.Concat([]string{"nodetend"}, words, c.ClusterFlags)
-}
-
 func (n *Node) object() Object { return Object{Kind: "Node", Name: n.Name} }
 
 func poolObject(name string) Object { return Object{Kind: "MachineConfigPool", Name: name} }

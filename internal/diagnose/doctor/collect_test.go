@@ -31,6 +31,11 @@ func story(s *snapshot.Snapshot) []string {
 		if !strings.Contains(f.Summary, "://") {
 			lines[i] += ": " + f.Summary
 		}
+		for _, line := range f.Evidence {
+			if strings.Contains(line, "no Machine to vouch") || strings.Contains(line, "Another operator claims the cordon, by the lock") {
+				lines[i] += "; " + line
+			}
+		}
 	}
 	return lines
 }

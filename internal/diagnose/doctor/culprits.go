@@ -69,7 +69,7 @@ func (c *Cluster) followSymptom(f *Finding, s *symptom, pool string) (origins []
 // showBadSources names the files of a pool whose source is no URL, and gives their MachineConfigs.
 func (c *Cluster) showBadSources(f *Finding, pool string) (origins []string) {
 	for _, mc := range c.Inputs(pool) {
-		if c.Form == snapshot.Insights || generated(mc) { // Insights blanks every source.
+		if c.From(snapshot.Insights) || generated(mc) { // Insights blanks every source.
 			continue
 		}
 		for _, file := range outlineOf(mc).Storage.Files {
@@ -121,23 +121,52 @@ var subsystems = []struct {
 
 // culprits gives those inputs of a node's last update that evidence ties to its failure, and adds that evidence.
 // That an input is new or changed is not enough: most updates are innocent of what happens at their reboot.
-func (c *Cluster) culprits(f *Finding, n *Node, how failure) (origins []string) {
+// A guess rests on no more than that this one node fell silent or failed after the update.
+func (c *Cluster) culprits(f *Finding, n *Node, how failure) (origins []string, guess bool) {
 	u := c.lastUpdate(n)
 	changed := c.summaryOf(u)
 	if len(changed.origins) > 0 && c.wellOnSameConfig(n) {
 		f.addEvidence("Most nodes of its pool are Ready on the same config, so the update is unlikely to be the cause.")
-		return nil
+		return nil, false
 	}
+	alone := !slices.ContainsFunc(c.Members, func(peer *Node) bool {
+		return peer != n && (peer.Desired == u.to || peer.Current == u.to) && (peer.Unhealthy != "" && !c.ExpectedDown(peer) || peer.degraded())
+	})
 	if origins = c.tiedBy(f, u, how); len(origins) > 0 {
-		return origins
+		how.said = strings.ReplaceAll(how.said, "Kubelet stopped posting node status", "")
+		return origins, alone && len(c.tiedBy(&Finding{}, u, how)) == 0
 	}
 	origins = c.ownersOnly(changed.origins)
 	releasesImage := c.newImage(n) != "" && c.imageOrigin(n.Pool, c.newImage(n)) == ""
 	if len(origins) == 0 || how.explained || releasesImage || !c.onlyTakersFail(n, u) {
-		return nil
+		return nil, false
 	}
-	f.addEvidence("The nodes that took this update fail, others are well, and no error points elsewhere.")
-	return origins
+	if !alone {
+		f.addEvidence("The nodes that took this update fail, others are well, and no error points elsewhere.")
+		return origins, false
+	}
+	origins = slices.DeleteFunc(origins, func(origin string) bool {
+		newImage := c.newImage(n) != "" && origin == c.imageOrigin(n.Pool, c.newImage(n))
+		return !newImage && !slices.ContainsFunc(changed.parts, func(l lead) bool { return l.origin == origin && canStopNode(l.subject) })
+	})
+	if len(origins) > 0 {
+		f.addEvidence("No other node shows what this update does. Such a change can stop a node, and no error points elsewhere.")
+	}
+	return origins, true
+}
+
+// vitalPath matches what a machine boots by or runs on, beside the files of the subsystems.
+var vitalPath = regexp.MustCompile(`^/(boot|lib|lib64|usr/lib\w*)/|/s?bin/|/(systemd|udev|selinux|security|kubernetes|sysconfig|default|tuned|lvm|iscsi|nvme|audit|fapolicyd)/|` +
+	`sysctl|modprobe|modules-load|tmpfiles|dracut|grub|ostree|/ld\.so|^/etc/(passwd|group|hostname|environment|nsswitch\.conf)$`)
+
+// canStopNode reports whether a part of a config is of a kind that can. What is no path is a unit, an argument, a package or a setting, or else an account.
+func canStopNode(part string) bool {
+	for _, s := range subsystems {
+		if s.parts.MatchString(part) {
+			return s.name != "accounts"
+		}
+	}
+	return !strings.HasPrefix(part, "/") && !strings.HasPrefix(part, "core (") || vitalPath.MatchString(part)
 }
 
 // tiedBy gives the inputs of an update whose changes an error speaks of. Only the closest sort of tie counts.
@@ -241,10 +270,14 @@ func (c *Cluster) adviseBadUpdate(f *Finding, n *Node, how failure) {
 		f.advise("Its daemon must run to act on that. If the change keeps the node off the network, first undo it from the machine's console.")
 		return
 	}
-	switch culprits := c.culprits(f, n, how); {
+	switch culprits, guess := c.culprits(f, n, how); {
 	case len(c.ownersOnly(culprits)) > 0:
 		f.cured, f.basis = f.cured || how.explained, utterance{}
-		f.advise("The evidence points at the update. Undo that change on the machine, from its console if need be, and correct its source before another node gets it:")
+		verdict := "The evidence points at the update. Undo"
+		if guess {
+			verdict = "The update may be the cause, though one node can fail by chance. If its console or journal bears that out, undo"
+		}
+		f.advise("%s that change on the machine, from its console if need be, and correct its source before another node gets it:", verdict)
 		c.adviseEdits(f, c.ownersOnly(culprits))
 		c.adviseNewTarget(f, n)
 	case len(culprits) > 0:

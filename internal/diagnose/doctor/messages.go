@@ -149,19 +149,6 @@ func (f *Finding) addLine(line string) {
 	f.Remedy += line
 }
 
-var bareWord = regexp.MustCompile(`^[\w@%+:,./-][\w@%+=:,./-]*$`)
-
-// Command quotes words for a POSIX shell.
-func Command(words ...string) string {
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		if quoted[i] = printable.Line(word); !bareWord.MatchString(quoted[i]) {
-			quoted[i] = "'" + strings.ReplaceAll(quoted[i], "'", `'\''`) + "'"
-		}
-	}
-	return strings.Join(quoted, " ")
-}
-
 // age is how long before the snapshot something happened. It is zero when that is not known.
 func (c *Cluster) age(t time.Time) time.Duration {
 	if t.IsZero() {

@@ -81,7 +81,7 @@ func keeper(object *metav1.ObjectMeta) string {
 		return object.OwnerReferences[0].Kind + " " + object.OwnerReferences[0].Name
 	case object.Annotations["argocd.argoproj.io/tracking-id"] != "" || object.Labels["argocd.argoproj.io/instance"] != "":
 		return keptInGit + "Argo CD"
-	case object.Labels["kustomize.toolkit.fluxcd.io/name"] != "":
+	case object.Labels["kustomize.toolkit.fluxcd.io/name"] != "" || object.Labels["helm.toolkit.fluxcd.io/name"] != "":
 		return keptInGit + "Flux"
 	case object.Labels["hive.openshift.io/managed"] == "true":
 		return "Hive, on the cluster that manages this one"

@@ -57,17 +57,31 @@ func TestNoCureBreaksAProhibition(t *testing.T) {
 	}
 	eachDump(t, func(t *testing.T, read func() *snapshot.Snapshot) {
 		// Only the comparison with other nodes can tell against a config that no error is about, and only while no error gives a cause.
-		forbid(t, withInnocentConfig(t, read()), innocent, func(f *doctor.Finding, evidence string) bool {
-			return f.ID != "config-unselected" && (!strings.Contains(evidence, "no error points elsewhere") || strings.Contains(evidence, "Just before") || f.ID == "pod-failing")
+		s := withInnocentConfig(t, read())
+		forbid(t, s, innocent, func(f *doctor.Finding, evidence string) bool {
+			return f.ID != "config-unselected" && (f.ID == "node-not-ready" && failing(s) == 1 || !strings.Contains(evidence, "no error points elsewhere") || strings.Contains(evidence, "Just before") || f.ID == "pod-failing")
 		})
 		forbid(t, withVirtualMachines(read()), `(?i)add a replica|more replicas|second replica|scale the workload`, func(_ *doctor.Finding, evidence string) bool {
 			return strings.Contains(evidence, "is VirtualMachineInstance")
 		})
-		forbid(t, withOwners(read()), `(?m)^  .* (edit|patch|scale) (poddisruptionbudget|kubeletconfig|containerruntimeconfig|machineconfig|machineset[\w.]*|deployment)/\S+`, func(f *doctor.Finding, _ string) bool {
+		forbid(t, withFluxBudgets(read()), `(?m)^  .* (edit|patch) poddisruptionbudget/|Narrow or delete`, nil)
+		forbid(t, withOwnedWorkloads(read()), `Add a replica to|more replicas, which`, func(f *doctor.Finding, evidence string) bool {
+			return !strings.Contains(f.Remedy, "Tenant keeper") && !strings.Contains(evidence, "the last attempt") // Such a pod was not collected.
+		})
+		forbid(t, withOwnersNamedAsFlags(read()), `(?m)^  .* --all( |$)`, func(f *doctor.Finding, _ string) bool { return !strings.Contains(f.Remedy, "nodetend resume --all") })
+		forbid(t, read(), `invalid name`, nil)
+		forbid(t, withOwners(read()), `(?m)^  .* (edit|patch|scale) (poddisruptionbudget|kubeletconfig|containerruntimeconfig|machineconfig|machineset[\w.]*|deployment)/\S+|Narrow or delete`, func(f *doctor.Finding, _ string) bool {
 			// A set that nodetend rolls is its user's own, and nothing else starts the operator that starts the others.
 			return f.ID != "machines-rolling" && f.ID != "undecodable" && f.Object.Name != "cluster-version-operator"
 		})
-		forbid(t, withClaims(read()), `(?m)^  .*(adm uncordon|^  kubectl uncordon|=uncordon-|"paused":false)|[Uu]ncordon that`, nil)
+		const uncordon = `(?m)^  .*(adm uncordon|=uncordon-)|^  kubectl uncordon|[Uu]ncordon that`
+		forbid(t, withClaims(read()), uncordon+`|"paused":false`, nil)
+		forbid(t, withClaimants(read(), "NodeMaintenance"), uncordon, nil)
+		forbid(t, withClaimants(read(), "DaemonSet"), uncordon, nil)
+		drained := doctor.Survey(withSRIOVDrains(read()))
+		forbid(t, drained.Snapshot, `"paused":false`, func(f *doctor.Finding, _ string) bool {
+			return slices.ContainsFunc(drained.MembersOf(f.Object.Name), (*doctor.Node).Cordoned)
+		})
 		forbid(t, withClaims(read()), `nodetend resume`, func(f *doctor.Finding, _ string) bool { return f.ID == "pool-paused" })
 	})
 }
@@ -157,6 +171,60 @@ func withClaims(s *snapshot.Snapshot) *snapshot.Snapshot {
 	}
 	for i := range s.Pools {
 		metav1.SetMetaDataAnnotation(&s.Pools[i].ObjectMeta, "example.com/paused-by", "an-operator")
+	}
+	return s
+}
+
+func failing(s *snapshot.Snapshot) (nodes int) {
+	for _, n := range doctor.Survey(s).Members {
+		if n.Unhealthy != "" || n.Reason != "" {
+			nodes++
+		}
+	}
+	return nodes
+}
+
+func withFluxBudgets(s *snapshot.Snapshot) *snapshot.Snapshot {
+	for i := range s.Budgets {
+		metav1.SetMetaDataLabel(&s.Budgets[i].ObjectMeta, "helm.toolkit.fluxcd.io/name", "release")
+	}
+	return s
+}
+
+func other(kind string, object metav1.ObjectMeta) snapshot.Conditioned {
+	return snapshot.Conditioned{TypeMeta: metav1.TypeMeta{Kind: kind}, ObjectMeta: object}
+}
+
+func withOwnedWorkloads(s *snapshot.Snapshot) *snapshot.Snapshot {
+	for i := range s.Pods {
+		s.Pods[i].OwnerReferences = []metav1.OwnerReference{{Kind: "ReplicaSet", Name: "web-5d8f", Controller: new(true)}}
+		s.Others = append(s.Others, other("Deployment", metav1.ObjectMeta{Namespace: s.Pods[i].Namespace, Name: "web", OwnerReferences: ownedBy("Tenant")}))
+	}
+	return s
+}
+
+func withOwnersNamedAsFlags(s *snapshot.Snapshot) *snapshot.Snapshot {
+	for i := range s.Pods {
+		s.Pods[i].OwnerReferences = []metav1.OwnerReference{{Kind: "VirtualMachineInstance", Name: "--all", Controller: new(true)}}
+	}
+	return s
+}
+
+// withClaimants claims each node by an object of that kind, and by no mark of its own.
+func withClaimants(s *snapshot.Snapshot, kind string) *snapshot.Snapshot {
+	for i := range s.Nodes {
+		lock, _ := json.Marshal(map[string]string{"nodeID": s.Nodes[i].Name})
+		o := other(kind, metav1.ObjectMeta{Name: "claimant", Annotations: map[string]string{"weave.works/kured-node-lock": string(lock)}})
+		o.Spec.NodeName = s.Nodes[i].Name
+		s.Others = append(s.Others, o)
+	}
+	return s
+}
+
+func withSRIOVDrains(s *snapshot.Snapshot) *snapshot.Snapshot {
+	for i := range s.Nodes {
+		s.Nodes[i].Spec.Unschedulable = true
+		metav1.SetMetaDataAnnotation(&s.Nodes[i].ObjectMeta, "sriovnetwork.openshift.io/current-state", "Draining")
 	}
 	return s
 }

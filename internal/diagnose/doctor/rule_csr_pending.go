@@ -147,7 +147,7 @@ func (c *Cluster) csrPending(who csrGroup, requests []*certificatesv1.Certificat
 		f.advise("Its serving certificate may need approval next.")
 	} else if !c.ManagedByNodetend && who.node != "" && len(c.Machines) > 0 {
 		c.compareWithMachines(f, who.node, asked, since)
-	} else if !c.ManagedByNodetend && who.node != "" && (c.LookedFor("Machine") || c.Form == snapshot.MustGather) {
+	} else if !c.ManagedByNodetend && who.node != "" && (c.LookedFor("Machine") || c.From(snapshot.MustGather)) {
 		f.addEvidence("There is no Machine to vouch for it, so every such request needs approval by hand, or an approver of your own.")
 	}
 	if logged := c.loggedAbout(snapshot.Approver, newest.Name, who.node); logged != "" {

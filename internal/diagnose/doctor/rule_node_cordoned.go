@@ -16,7 +16,8 @@ var nodeCordonedRule = Rule{
 forgotten cordon stops the pool's updates, and on OpenShift nothing says so.
 
 Uncordon the node if the work on it is over. Otherwise raise the pool's maxUnavailable for that time. Where another
-operator's annotation, taint or label claims the cordon, leave the node to that operator. After two hours that operator counts
+operator's annotation, taint, label, lock or NodeMaintenance claims the cordon,
+leave the node to that operator. After two hours that operator counts
 as stuck, which is an error, unless the claim is one of maintenance.`,
 }
 
@@ -41,10 +42,16 @@ func checkNodeCordoned(c *Cluster) (findings []*Finding) {
 		f.similar, f.blames = n.Pool, []topic{{nodeDown, n.Name}}
 		f.addEvidence("No update is under way there: it has %s.", n.Current)
 		findings = append(findings, f)
-		if claim := n.cordonClaim(); claim != "" {
+		if claim := c.cordonClaim(n); claim != "" {
 			f.similar += claim
 			f.addEvidence("Another operator claims the cordon, by the %s.", claim)
-			if c.age(c.drainStart(n, record)) >= claimStuckAfter && !maintenanceClaim.MatchString(claim) {
+			_, by := c.claimant(n)
+			if by != nil && by.Status.LastError != "" {
+				f.addEvidence("%s %s reports: %s", by.Kind, by.Name, by.Status.LastError)
+			}
+			if by != nil && maintenanceClaim.MatchString(by.Kind) {
+				f.advise("Leave the cordon to that operator. It lifts it once whoever asked for the maintenance deletes %s.", claim)
+			} else if c.age(c.drainStart(n, record)) >= claimStuckAfter && !maintenanceClaim.MatchString(claim) {
 				f.Severity, f.similar = Error, f.similar+"stuck"
 				f.addEvidence("That is longer than a drain and a reboot take, so that operator seems stuck.")
 				f.advise("Leave the cordon to that operator, and read its logs, on this node and the others, for what it waits for: a pod, or a lock that one of its own pods holds. Cure that, or restart the pod that hangs.")

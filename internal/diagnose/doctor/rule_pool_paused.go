@@ -22,7 +22,7 @@ other config waits, or once the pause is known to be a day old, and otherwise on
 On an eus channel it is only a warning during an upgrade too, unless the pool is master or an operator waits for it:
 OpenShift's control-plane-only update keeps the other pools paused until its last hop.
 Unpausing starts the rollout, with its drains and reboots. Some operators, such as SR-IOV's, pause a pool
-while they work on its nodes: where one says so, leave the pause to it.`,
+while they work on its nodes: where one says so, or has one of them drained, leave the pause to it.`,
 }
 
 // byHand matches the field managers that act for a person.
@@ -80,6 +80,9 @@ func checkPoolPaused(c *Cluster) (findings []*Finding) {
 			if f.Severity == Warning && c.age(k.first) >= lingersAfter {
 				f.Severity = Error
 			}
+		}
+		if at := slices.IndexFunc(c.MembersOf(pool.Name), func(n *Node) bool { return n.Cordoned() && c.cordonClaim(n) != "" }); at >= 0 {
+			f.advise("Another operator is at work on node %s, and may rely on the pause. Let it finish first.", c.MembersOf(pool.Name)[at].Name)
 		}
 		if eus && (upgrading || behind) {
 			f.advise("The cluster is on an eus channel. If this is a control-plane-only update, the pause is part of it: unpause the pool only after the last hop.")

@@ -77,7 +77,7 @@ func checkClusterPaused(c *Cluster) []*Finding {
 	f.advise("When nodes may be drained and rebooted again:")
 	if c.limits.Limits.Paused {
 		f.Summary = "The cluster is paused" + c.durationSuffix(since) + ", so no pool is updated"
-		f.run(c.nodetend("resume", "--all")...)
+		f.run(c.nodetendWith("resume", "--all")...)
 	} else {
 		f.Summary = "The cluster's maxUnavailable is 0, so no node is drained, restarted or rebooted"
 		f.run("kubectl", "edit", "clusterpolicy/cluster")

@@ -135,7 +135,7 @@ func checkWaiting(c *Cluster, others []*Finding) (findings []*Finding) {
 		} else if at < 0 && wait != "" {
 			f := &Finding{Severity: Info, Object: machineObject(m), similar: wait, Summary: fmt.Sprintf("Machine %s waits for: %s", m.Name, wait)}
 			f.advise("To follow it:")
-			f.run(c.nodetend("status", "--watch")...)
+			f.run(c.nodetendWith("status", "--watch")...)
 			findings = append(findings, f)
 		}
 	}
@@ -181,6 +181,6 @@ func (c *Cluster) poolWaiting(step *rollout.PoolStep, already told, about map[st
 		f.Summary = fmt.Sprintf("Pool %s has something to note", pool.Name)
 	}
 	f.advise("To follow it:")
-	f.run(c.nodetend("status", "--watch")...)
+	f.run(c.nodetendWith("status", "--watch")...)
 	return f
 }

@@ -69,7 +69,7 @@ func (c *Cluster) referenceProblems() []refcheck.Problem {
 
 // inferredReferences stands in for an APIServer object that was not collected.
 func (c *Cluster) inferredReferences() (refs []refcheck.Ref) {
-	if c.Form == snapshot.Live || c.HasAll("APIServer") {
+	if c.From(snapshot.Live) || c.HasAll("APIServer") {
 		return nil
 	}
 	for _, operator := range c.Operators {

@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -34,6 +35,7 @@ type record struct {
 	Metadata        struct {
 		Name string `json:"name"`
 	} `json:"metadata"`
+	From           Form      `json:"from,omitempty"`
 	Time           time.Time `json:"time,omitzero"`
 	TimeInferred   bool      `json:"timeInferred,omitempty"`
 	ControllerSeen time.Time `json:"controllerSeen,omitzero"`
@@ -133,7 +135,7 @@ func (s *Snapshot) records() (all []record) {
 		all = append(all, record{Referents: referents})
 	}
 	last := record{
-		Time: s.Time, TimeInferred: s.TimeInferred, ControllerSeen: s.ControllerSeen, Notes: s.Notes, Unread: s.Unread,
+		From: cmp.Or(s.collectedFrom, s.Form), Time: s.Time, TimeInferred: s.TimeInferred, ControllerSeen: s.ControllerSeen, Notes: s.Notes, Unread: s.Unread,
 		Damaged: s.Damaged, PoolsDamaged: s.PoolsDamaged, Proxied: s.Proxied, Unserved: s.unserved, References: s.References, Problems: s.ValueProblems, DiffPaths: map[string][]string{},
 	}
 	for _, problem := range refcheck.Check(context.Background(), s, s.Time, s.References...) {
@@ -187,6 +189,7 @@ func (d *dump) takeRecord(text []byte, isJSON bool) (last bool, err error) {
 	d.Notes, d.Unread, d.unserved = append(d.Notes, r.Notes...), append(d.Unread, r.Unread...), append(d.unserved, r.Unserved...)
 	d.Damaged, d.PoolsDamaged = d.Damaged || r.Damaged, d.PoolsDamaged || r.PoolsDamaged
 	d.Complaints, d.Proxied = append(d.Complaints, r.Complaints...), d.Proxied || r.Proxied
+	d.collectedFrom = cmp.Or(r.From, d.collectedFrom)
 	for _, line := range r.LastErrors {
 		d.LastErrors[line.Pod] = line
 	}

@@ -22,6 +22,7 @@ type Conditioned struct {
 	// Spec has only the counts and the names by which an object is joined to others.
 	Spec struct {
 		Replicas     *int32  `json:"replicas,omitempty"`
+		NodeName     string  `json:"nodeName,omitempty"`
 		PinnedImages []Named `json:"pinnedImages,omitempty"`
 		SecretRef    Named   `json:"secretRef,omitzero"`
 		OSConfig     Named   `json:"machineOSConfig,omitzero"`
@@ -38,12 +39,13 @@ type Conditioned struct {
 	// Webhooks are an admission configuration's.
 	Webhooks []Webhook `json:"webhooks,omitempty"`
 	Status   struct {
-		// Available is a Deployment's count of pods, Wanted, Scheduled and Ready are a DaemonSet's, and SyncError is SR-IOV's.
+		// Available is a Deployment's count of pods, Wanted, Scheduled and Ready are a DaemonSet's, SyncError is SR-IOV's, and LastError a NodeMaintenance's.
 		Available    int32       `json:"availableReplicas,omitempty"`
 		Wanted       int32       `json:"desiredNumberScheduled,omitempty"`
 		Scheduled    int32       `json:"currentNumberScheduled,omitempty"`
 		Ready        *int32      `json:"numberReady,omitempty"`
 		SyncError    string      `json:"lastSyncError,omitempty"`
+		LastError    string      `json:"lastError,omitempty"`
 		Conditions   []Condition `json:"conditions,omitempty"`
 		ErrorMessage string      `json:"errorMessage,omitempty"`
 		// Provisioning and LastUpdated are a BareMetalHost's. Other kinds may give them any shape.
@@ -136,12 +138,17 @@ var (
 		conditioned(machineV1, "ControlPlaneMachineSet", "controlplanemachinesets"),
 		conditioned(schema.GroupVersion{Group: "metal3.io", Version: "v1alpha1"}, "BareMetalHost", "baremetalhosts"),
 		conditioned(schema.GroupVersion{Group: "cloudcredential.openshift.io", Version: "v1"}, "CredentialsRequest", "credentialsrequests"),
+		conditioned(schema.GroupVersion{Group: "nodemaintenance.medik8s.io", Version: "v1beta1"}, "NodeMaintenance", "nodemaintenances"),
 	}
-	apps = schema.GroupVersion{Group: "apps", Version: "v1"}
-	// workloadKinds are read only in the platform's namespaces.
-	workloadKinds = []*kind{conditioned(apps, "Deployment", "deployments"), conditioned(apps, "DaemonSet", "daemonsets")}
+	apps            = schema.GroupVersion{Group: "apps", Version: "v1"}
+	deploymentKind  = conditioned(apps, "Deployment", "deployments")
+	daemonSetKind   = conditioned(apps, "DaemonSet", "daemonsets")
+	statefulSetKind = conditioned(apps, "StatefulSet", "statefulsets")
+	// workloadKinds tell of faults only in the platform's namespaces.
+	workloadKinds = []*kind{deploymentKind, daemonSetKind}
 	// lookupKinds tell of no fault, and are read from a dump to follow up a name in an error.
 	lookupKinds = []*kind{
+		statefulSetKind,
 		conditioned(storagev1.SchemeGroupVersion, "CSINode", "csinodes"),
 		conditioned(core, "PersistentVolume", "persistentvolumes"),
 		conditioned(admission, "ValidatingWebhookConfiguration", "validatingwebhookconfigurations"),
@@ -173,7 +180,7 @@ func conditioned(version schema.GroupVersion, name, plural string) *kind {
 	k.each = func(s *Snapshot) iter.Seq[client.Object] {
 		return func(yield func(client.Object) bool) {
 			for i := range s.Others {
-				if s.Others[i].Kind == name && !yield(&s.Others[i]) {
+				if o := &s.Others[i]; o.GroupVersionKind().GroupKind() == k.GroupKind() && !yield(o) {
 					return
 				}
 			}

@@ -43,13 +43,18 @@ func (d *dump) finish() (count int) {
 		d.parse(k, d.sorted(k))
 	}
 	chosen := d.Form == Files || d.Form == Collected
+	drains := len(d.draining()) > 0
 	d.parse(strangeKind, slices.DeleteFunc(d.sorted(strangeKind), func(h *buffered) bool {
 		group := path.Dir(h.APIVersion) // OpenShift's own Cluster of Cluster API is a shell, and never ready.
-		return !chosen && (!Neighbour(group) || strings.HasSuffix(group, "cluster.x-k8s.io") && strings.HasSuffix(h.Kind, "Cluster"))
+		return !chosen && (group != apps.Group || !drains) && (!Neighbour(group) || strings.HasSuffix(group, "cluster.x-k8s.io") && strings.HasSuffix(h.Kind, "Cluster"))
 	}))
 	if chosen {
 		for _, name := range d.unfit {
 			d.damaged(name, errNoObjects)
+		}
+	} else {
+		for i := range d.Others {
+			d.Others[i].silenceUsersWorkload()
 		}
 	}
 	events := slices.Concat(d.sorted(eventKind), d.sorted(warningKind))

@@ -309,7 +309,7 @@ func (f *objectFile) take(doc documents.Document) {
 		}
 	case k == nil && h.Kind == "" && doc.Item:
 		f.untyped = append(f.untyped, f.pack(h, doc, true))
-	case k == nil && h.Kind != "" && f.form != Insights && (bytes.Contains(doc.Text, []byte("conditions")) || bytes.Contains(doc.Text, []byte("lastSyncError"))):
+	case k == nil && h.Kind != "" && f.form != Insights && (bytes.Contains(doc.Text, []byte("conditions")) || bytes.Contains(doc.Text, []byte("lastSyncError")) || claimantKind.MatchString(h.Kind)):
 		h.Metadata.Name = h.Kind + "/" + h.Metadata.Name // Objects of two kinds may have one name.
 		f.hold(strangeKind, f.pack(h, doc, true))
 	case k == nil && h.Kind != "" && len(f.otherKinds) < maxOtherKinds && !slices.Contains(f.otherKinds, h.Kind):

@@ -137,7 +137,7 @@ func (e *entry) placeInMustGather(parts []string) bool {
 		e.kind = kindWhere(func(k *kind) bool {
 			return k.plural == plural && (k.Group == group || k.Group == "" && group == "core")
 		})
-		if e.kind != nil && (Platform(e.namespace) || !slices.Contains(workloadKinds, e.kind)) || Neighbour(group) {
+		if e.kind != nil || Neighbour(group) {
 			e.role = objects
 		} else if e.kind == nil && standsBy(group) {
 			e.role = bystanders

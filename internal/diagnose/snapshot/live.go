@@ -208,6 +208,7 @@ func (c *Cluster) list(ctx context.Context, q query, options ...client.ListOptio
 func (c *Cluster) details(ctx context.Context, s *Snapshot) *Snapshot {
 	found := newSnapshot(Live)
 	podKind.store(found, c.readPods(ctx, s, found))
+	c.readClaimants(ctx, s, found)
 	c.readReferences(ctx, found)
 	c.readUses(ctx, s, found)
 	found.ControllerSeen = c.controllerSeen(ctx)

@@ -177,7 +177,13 @@ func (s *scrubber) cutDown(key string, t *jsonTree) {
 	switch key {
 	case "annotations":
 		for name, value := range t.fields {
-			if value != nil && value.text != nil && !harmlessAnnotation(name, *value.text) {
+			if value == nil || value.text == nil || harmlessAnnotation(name, *value.text) {
+				continue
+			}
+			if lock, is := readLock(*value.text); is {
+				names, _ := json.Marshal(lock) // Text always encodes.
+				value.withholdAs(string(names))
+			} else {
 				value.withholdAs(s.standIn(*value.text))
 			}
 		}

@@ -38,6 +38,8 @@ const (
 // Snapshot is a cluster at one time. Its lists are sorted by namespace and name, and must not be changed.
 type Snapshot struct {
 	Form Form
+	// collectedFrom is the form that a collection was made from.
+	collectedFrom Form
 	// Sources are the paths that were read, or the API server's address.
 	Sources []string
 	// Time is what ages count from.
@@ -73,7 +75,7 @@ type Snapshot struct {
 	Attachments     []storagev1.VolumeAttachment
 	// History has the ConfigMaps that history.Decode reads.
 	History []corev1.ConfigMap
-	// Others are the objects that are read for their conditions, and the platform's Deployments and DaemonSets.
+	// Others are the objects that are read for their conditions, the platform's workloads, and others that may hold a node's lock or keep a pod that does not leave.
 	Others []Conditioned
 	// Pods has only those that may explain a fault: on a draining node, waiting for a volume, missed by a budget, ending (in a dump), with a log in Logs, or the platform's that are Ailing or Unready.
 	Pods []corev1.Pod
@@ -121,6 +123,9 @@ func newSnapshot(form Form, sources ...string) *Snapshot {
 		LastErrors: map[string]LogLine{}, OnDisk: map[string]*OnDisk{}, referents: map[referent]refcheck.Result{}, seen: map[referent][]string{}, whole: map[scope]bool{},
 	}
 }
+
+// From reports whether the Snapshot has that form, or is a collection of one that had.
+func (s *Snapshot) From(form Form) bool { return s.Form == form || s.collectedFrom == form }
 
 // HasAll reports whether every object of a kind was collected, so that one that is not here does not exist.
 func (s *Snapshot) HasAll(kind string) bool { return s.whole[scope{kind: kind}] }
