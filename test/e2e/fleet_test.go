@@ -72,6 +72,7 @@ func BenchmarkFleet(b *testing.B) {
 	perNode := []string{"nodes", "machineconfignodes"}
 	before := f.awaitQuiet(perNode)
 	var took time.Duration
+	serverCPU, controllerCPU := apiServerCPUSeconds(b), controller.cpuMilliseconds(b)
 	for i := 0; b.Loop(); i++ {
 		updated, began := f.awaitNext(), time.Now()
 		f.apply("50", files(motd, fmt.Sprint(i)))
@@ -79,6 +80,8 @@ func BenchmarkFleet(b *testing.B) {
 		idle()
 		took += time.Since(began)
 	}
+	b.ReportMetric((apiServerCPUSeconds(b)-serverCPU)/float64(b.N), "apiserver-cpu-s")
+	b.ReportMetric((controller.cpuMilliseconds(b)-controllerCPU)/1000/float64(b.N), "controller-cpu-s")
 	written := f.awaitQuiet(perNode) - before
 	b.ReportMetric(took.Seconds()/float64(b.N), "rollout-s")
 	b.ReportMetric(float64(written)/float64(b.N**fleetNodes), "writes/node")
@@ -90,7 +93,9 @@ func BenchmarkFleet(b *testing.B) {
 	b.ReportMetric(float64(writes(b, all...)-before), "idle-writes")
 	stopAgents()
 	controller.stop()
+	serverCPU = apiServerCPUSeconds(b)
 	b.ReportMetric(f.replay().Seconds(), "bare-writes-s")
+	b.ReportMetric(apiServerCPUSeconds(b)-serverCPU, "bare-apiserver-cpu-s")
 }
 
 // populate makes Nodes that have the config already, and their pods.

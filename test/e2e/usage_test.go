@@ -15,13 +15,27 @@ import (
 
 var requestCount = regexp.MustCompile(`(?m)^apiserver_request_total\{code="2..".*,resource="(\w+)".*verb="(\w+)".*\} (\S+)$`)
 
-// writes is how many writes to these resources the API server has accepted.
-func writes(t testing.TB, resources ...string) int {
+func apiServerMetrics(t testing.TB) string {
 	t.Helper()
 	text, err := kubernetes.NewForConfigOrDie(cluster.Config).RESTClient().Get().AbsPath("/metrics").DoRaw(t.Context())
 	must(t, err)
+	return string(text)
+}
+
+// apiServerCPUSeconds is the time that the API server has spent on a processor.
+func apiServerCPUSeconds(t testing.TB) (seconds float64) {
+	t.Helper()
+	_, after, _ := strings.Cut(apiServerMetrics(t), "\nprocess_cpu_seconds_total ")
+	_, err := fmt.Sscan(after, &seconds)
+	must(t, err)
+	return seconds
+}
+
+// writes is how many writes to these resources the API server has accepted.
+func writes(t testing.TB, resources ...string) int {
+	t.Helper()
 	total := 0.0
-	for _, match := range requestCount.FindAllStringSubmatch(string(text), -1) {
+	for _, match := range requestCount.FindAllStringSubmatch(apiServerMetrics(t), -1) {
 		for _, resource := range resources {
 			if match[1] == resource && strings.Contains("POST PUT PATCH APPLY DELETE", match[2]) {
 				count, err := strconv.ParseFloat(match[3], 64)
