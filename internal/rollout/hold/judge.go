@@ -99,14 +99,14 @@ func (in Input) alone() *finding {
 	}
 	switch {
 	case unfinished && recorded == nil:
-	case most(dropped, completed.sources):
-		held.Cause = MostDropped
-	case !unfinished && most(dropped.Union(earlier), completed.sources.Union(earlier)):
+	case !unfinished && !dropped.IsSuperset(earlier) && most(dropped.Union(earlier), completed.sources.Union(earlier)):
 		held.Cause = SlowPrune
 		for _, source := range sets.List(earlier.Difference(dropped)) {
 			_, name := provenance.Object(source)
 			held.Earlier.add(name)
 		}
+	case most(dropped, completed.sources):
+		held.Cause = MostDropped
 	case recorded != nil && recorded.With != "":
 		held.Cause, held.With = recorded.Cause, recorded.With
 	case recorded != nil:

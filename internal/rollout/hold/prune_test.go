@@ -59,3 +59,12 @@ func TestASlowPruneIsHeldWhereTheSamePruneAtOnceWouldBe(t *testing.T) {
 		}
 	}
 }
+
+func TestASlowPruneThatGoesOnStillNamesWhatIsGone(t *testing.T) {
+	w, now := completed(each("a b c d")), time.Date(2026, 3, 2, 12, 0, 0, 0, time.UTC)
+	w.follow("c d", now)
+	w.pool.Status.Configuration = w.pool.Spec.Configuration
+	if held := w.follow("", now); held == nil || !strings.Contains(held.Why(), "recent deletion of a, b, it") {
+		t.Errorf("the hold is %+v", held)
+	}
+}
