@@ -8,6 +8,7 @@ import (
 
 	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 
 	"github.com/nodetend/nodetend/internal/machineconfig/content"
 	"github.com/nodetend/nodetend/internal/machineconfig/desired"
@@ -109,7 +110,8 @@ func split(changes, undone []disruption.Change) (shared, rest []string) {
 	for _, a := range changes {
 		name := cmp.Or(a.Path, a.Name, "the kernel arguments")
 		if slices.ContainsFunc(undone, func(b disruption.Change) bool {
-			return a.Kind == b.Kind && a.Path == b.Path && a.Name == b.Name && (a.Op == disruption.Remove) == (b.Op == disruption.Remove) &&
+			sameBytes := b.Op == disruption.Modify && b.Before.Equal(b.After)
+			return (!sameBytes || a.To == b.To) && a.Kind == b.Kind && a.Path == b.Path && a.Name == b.Name && (a.Op == disruption.Remove) == (b.Op == disruption.Remove) &&
 				a.After.Equal(b.After) && (a.After.Size > 0 || a.Origin == b.Origin)
 		}) {
 			shared = append(shared, name)
@@ -122,6 +124,7 @@ func split(changes, undone []disruption.Change) (shared, rest []string) {
 
 // differences lists what differs between two configs. SSH keys and kernel arguments are merged from many MachineConfigs,
 // so for those After holds what was added and removed, by which two pools' changes can be told to be the same.
+// A file's To holds its mode and owner, for a change of only those.
 func differences(from, to *mcfgv1.MachineConfig) (all []disruption.Change, _ error) {
 	for _, host := range hostconfig.ConditionsOf(from, to).Examples() {
 		before, after, err := decodeBoth(from, to, host)
@@ -140,9 +143,15 @@ func withDeltas(before, after *desired.Config) []disruption.Change {
 		}
 		return nil
 	}
+	attributes := make(map[string]string, len(after.Files))
+	for _, file := range after.Files {
+		attributes[file.Path] = fmt.Sprint(file.Mode, file.User.Name, ptr.Deref(file.User.ID, -1), file.Group.Name, ptr.Deref(file.Group.ID, -1))
+	}
 	changes := disruption.Between(before, after)
 	for i, ch := range changes {
 		switch ch.Kind {
+		case disruption.File:
+			changes[i].To = attributes[ch.Path]
 		case disruption.KernelArguments:
 			changes[i].After = content.Of(delta(before.KernelArguments, after.KernelArguments))
 		case disruption.Account:
