@@ -152,7 +152,7 @@ func checkFileSources(c *Cluster) (findings []*Finding) {
 			Severity: Error, Object: Object{Kind: "FileSource", Name: source.Name}, Evidence: []string{fault.Message},
 			Summary: fmt.Sprintf("FileSource %s cannot make %s%s (%s)", source.Name, source.Spec.Path, c.durationSuffix(fault.LastTransitionTime.Time), fault.Reason),
 		}
-		f.advise("Cure what it names. The nodes keep the last good file meanwhile:")
+		f.advise("Cure what it names. A node that has the file keeps it meanwhile:")
 		f.run(c.kubectl(), "describe", "filesource/"+source.Name)
 		findings = append(findings, f)
 	}

@@ -99,7 +99,7 @@ func (s Stored[Wanted, Kept]) PendingAfterBoot(state store.State) Step {
 // Unsupported refuses a field that this host cannot honour, or leaves it out.
 func (p *Plan) Unsupported(field, origin, why string) {
 	if left := (findings.Problem{Subject: field, Origin: origin, Why: why}).String(); !p.SkipUnsupported {
-		p.Refuse(field, origin, "%s; remove it, or use 'apply --skip-unsupported'", why)
+		p.Refuse(field, origin, "%s; remove it or, on a host with no cluster, use 'apply --skip-unsupported'", why)
 	} else if !slices.Contains(p.LeftOut, left) {
 		p.LeftOut = append(p.LeftOut, left)
 	}

@@ -70,7 +70,7 @@ func (k Kind) Plan(ctx context.Context, p *resource.Plan) {
 			}
 		}
 	}
-	checkAnchors(p, p.Layout, trusted, "its CA would not be trusted, since this host's "+s.Rule()+"; put it there")
+	checkAnchors(p, p.Layout, trusted, "its CA would not be trusted, since this host's "+s.Rule()+"; move, rename or convert it")
 }
 
 func hasCertificate(c content.Content) bool {
@@ -102,7 +102,7 @@ func (k Kind) WarnOfOutranked(p *resource.Plan) {
 	view := p.Records.OnDisk()
 	if s, known := storeOf(view); known {
 		if bundle, found := view.Read(s.Bundle); found {
-			checkAnchors(p, view, anchors.Certificates(bundle), "its CA is not in "+s.Bundle+"; this host's "+s.Rule()+", so put it there, or run that program")
+			checkAnchors(p, view, anchors.Certificates(bundle), "its CA is not in "+s.Bundle+"; this host's "+s.Rule()+", so make it such a file, or run that program")
 		}
 	}
 }
