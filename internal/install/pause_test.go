@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodetend/nodetend/api/v1alpha1"
+	"github.com/nodetend/nodetend/internal/rollout/protocol"
 	"github.com/nodetend/nodetend/test/testcluster"
 )
 
@@ -53,5 +54,32 @@ func TestAReplaceEndsNoPauseThatWasPlacedByHand(t *testing.T) {
 			allowed(`"paused": true`, verb)
 			allowed("", verb)
 		}
+	}
+}
+
+func TestAStoppedPoolCannotBeDeletedWhileItHasNodes(t *testing.T) {
+	installed(t, "--no-workloads")
+	pool := create(t, &mcfgv1.MachineConfigPool{ObjectMeta: named("stopped")})
+	count := func(nodes int) {
+		must(t, cluster.Client.Status().Patch(t.Context(), pool, merge(fmt.Sprintf(`{"status":{"machineCount":%d}}`, nodes))))
+	}
+	tryDelete := func() error { return cluster.Client.Delete(t.Context(), pool, client.DryRunAll) }
+	for patch, cure := range map[string]string{
+		`{"spec":{"paused":true}}`: "is paused, and deleting it would change its nodes; if this is meant, first run: nodetend resume stopped",
+		`{"metadata":{"annotations":{"` + protocol.PinnedConfigKey + `":"a"}}}`: "nodetend rollback --pool stopped --unpin",
+		`{"metadata":{"annotations":{"` + protocol.HeldKey + `":"{}"}}}`:        "is held",
+	} {
+		count(1)
+		must(t, tryDelete())
+		must(t, cluster.Client.Patch(t.Context(), pool, merge(patch)))
+		testcluster.Eventually(t, "the deletion is refused", func() error {
+			if err := tryDelete(); err == nil || !strings.Contains(err.Error(), cure) {
+				return fmt.Errorf("it gave %q", fmt.Sprint(err))
+			}
+			return nil
+		})
+		count(0)
+		must(t, tryDelete())
+		must(t, cluster.Client.Patch(t.Context(), pool, merge(`{"spec":{"paused":false},"metadata":{"annotations":null}}`)))
 	}
 }

@@ -10,12 +10,16 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/coreos/ignition/v2/config/v3_5/types"
 	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
@@ -71,8 +75,21 @@ func namedPool(t testing.TB, name string) *pool {
 		{Key: protocol.RoleLabel, Operator: metav1.LabelSelectorOpIn, Values: []string{"worker", p.name}},
 	}}
 	must(t, cluster.Client.Create(t.Context(), object))
-	t.Cleanup(func() { remove(t, &mcfgv1.MachineConfigPool{}, "", p.name) })
+	t.Cleanup(p.discard)
 	return p
+}
+
+// discard deletes the pool however the test left it. One that is stopped must count no nodes, and the controller may not be there to see to that.
+func (p *pool) discard() {
+	ctx, object := context.Background(), &mcfgv1.MachineConfigPool{ObjectMeta: metav1.ObjectMeta{Name: p.name}}
+	must(p.t, client.IgnoreNotFound(retry.OnError(wait.Backoff{Steps: 100, Duration: 50 * time.Millisecond}, apierrors.IsForbidden, func() error {
+		err := cluster.Client.Delete(ctx, object)
+		if apierrors.IsForbidden(err) {
+			must(p.t, cluster.Client.Status().Patch(ctx, object, client.RawPatch("application/merge-patch+json", []byte(`{"status":{"machineCount":0}}`))))
+			err = cluster.Client.Delete(ctx, object)
+		}
+		return err
+	})))
 }
 
 // addNode makes a host for the pool, which has yet to join.

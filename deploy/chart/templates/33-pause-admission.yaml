@@ -50,3 +50,47 @@ metadata:
 spec:
   policyName: nodetend-pause
   validationActions: [Deny]
+---
+# Deleting a pool moves its nodes to another, and a pool that is made again has forgotten why it was stopped.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: nodetend-stopped-pool
+  labels:
+    app.kubernetes.io/part-of: nodetend
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [machineconfiguration.openshift.io]
+        apiVersions: ["*"]
+        operations: [DELETE]
+        resources: [machineconfigpools]
+  matchConditions:
+    # Master has a policy of its own.
+    - name: has-nodes
+      expression: oldObject.metadata.name != 'master' && oldObject.?status.?machineCount.orValue(0) > 0
+  validations:
+    - expression: oldObject.?spec.?paused.orValue(false) != true
+      reason: Forbidden
+      messageExpression: "'this pool is paused, and deleting it would change its nodes; if this is meant, first run: nodetend resume ' + oldObject.metadata.name"
+    - expression: oldObject.metadata.?annotations[?'nodetend.io/pinned-config'].orValue('') == ''
+      reason: Forbidden
+      messageExpression: >-
+        'this pool is pinned, and deleting it would change its nodes; if this is meant, first take its label off them, or run: nodetend rollback --pool ' +
+        oldObject.metadata.name + ' --unpin'
+    - expression: oldObject.metadata.?annotations[?'nodetend.io/held'].orValue('') == ''
+      reason: Forbidden
+      messageExpression: >-
+        'this pool is held for what looks like a mistake, and deleting it would change its nodes; if this is meant, first run: nodetend resume ' +
+        oldObject.metadata.name
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: nodetend-stopped-pool
+  labels:
+    app.kubernetes.io/part-of: nodetend
+spec:
+  policyName: nodetend-stopped-pool
+  validationActions: [Deny]
