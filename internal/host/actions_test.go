@@ -119,6 +119,19 @@ func TestKernelArgumentsBootOnceAndAreCommittedOnConfirmation(t *testing.T) {
 	equal(t, "actions", m.system.took(), []string{"reboot"})
 }
 
+func TestUnconfirmedKernelArgumentsOutlastTheRebootOfAnUpdateOnTop(t *testing.T) {
+	m := newMachine(t)
+	for _, wanted := range []*desired.Config{files("a"), files("b", "/etc/unlisted", "x")} {
+		equal(t, "the reboot", must(m.Apply(ctx, withArguments(wanted, "nosmt"), provisional()))(t).Rebooting, true)
+		m.system.boot(true)
+		must(m.RunOwed(ctx, disruption.DisruptNone))(t)
+		equal(t, "this boot", m.system.running, []string{"ro", "nosmt"})
+		equal(t, "committed while provisional", m.system.committed, nil)
+	}
+	check(t, m.Confirm(ctx))
+	equal(t, "committed", m.system.committed, []string{"nosmt"})
+}
+
 func TestABootThatFellBackTakesTheUpdateBack(t *testing.T) {
 	for _, c := range []struct {
 		wanted  *desired.Config

@@ -77,6 +77,14 @@ func TestNewKernelBootsOnceAndOldOnesAreRemovedOnceItIsProven(t *testing.T) {
 			if loader.pinned == "" {
 				t.Fatal("the new kernel is the default before it is confirmed")
 			}
+			if n == "3" { // An update that reboots comes on top.
+				onTop := withPackages("on top", kernelPackages(h.Format, n)[0].Name+">=3-1")
+				onTop.Files = files("", "/etc/unlisted", "x").Files
+				must(h.host.Apply(ctx, onTop, ApplyOptions{Allow: disruption.DisruptReboot, ConfirmWithin: time.Hour}))(t)
+				equal(t, "the default and the next boot", loader.pinned+loader.once, "13")
+				boot(n)
+				must(h.host.RunOwed(ctx, disruption.DisruptNone))(t)
+			}
 			check(t, h.host.Confirm(ctx))
 		}
 		equal(t, "the kernels: the host's own, the last and the one that runs", kernels()+loader.pinned, left)

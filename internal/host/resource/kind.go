@@ -4,11 +4,13 @@ package resource
 
 import (
 	"context"
+	"slices"
 
 	"github.com/nodetend/nodetend/internal/host/disk"
 	"github.com/nodetend/nodetend/internal/host/filetree"
 	"github.com/nodetend/nodetend/internal/host/store"
 	"github.com/nodetend/nodetend/internal/machineconfig/desired"
+	"github.com/nodetend/nodetend/internal/rollout/disruption"
 )
 
 // Kind is one kind of resource. It keeps nothing between calls: what a generation wants is in its manifest, and how far
@@ -56,6 +58,11 @@ type Watched struct {
 	Path, At string
 	// Folder says that whatever appears beneath it may be drift too.
 	Folder bool
+}
+
+// OwesReboot reports whether the open update has yet to reboot.
+func OwesReboot(state store.State) bool {
+	return slices.ContainsFunc(state.Owed, func(o store.Owed) bool { return o.ForUpdate && o.Type == disruption.Reboot })
 }
 
 // Step is what a kind has to do next.

@@ -87,6 +87,10 @@ func (Kind) Pending(state store.State) resource.Step {
 	case store.ToConfirm:
 		// An update that came on top, and left the arguments alone, does not hold them up.
 		if state.Update.Provisional() && changedByOpenUpdate(state) {
+			// Their one boot is spent, so an update on top of this one needs another.
+			if resource.OwesReboot(state) {
+				return resource.ToApply
+			}
 			return resource.Waiting
 		}
 	}

@@ -137,7 +137,7 @@ func (Kind) Apply(ctx context.Context, r *resource.Run) error {
 	if err == nil && len(i.Back) > 0 {
 		err = i.goBack(ctx)
 	}
-	if err != nil || i.Trial.Phase != toStage {
+	if err != nil || i.Trial.Phase != toStage && !i.Trial.needsAnotherBoot(*r.State) {
 		return err
 	}
 	err = i.Trial.stage(ctx, r)

@@ -12,6 +12,7 @@ import (
 	"github.com/nodetend/nodetend/internal/host/disk"
 	"github.com/nodetend/nodetend/internal/host/pkgmgr"
 	"github.com/nodetend/nodetend/internal/host/resource"
+	"github.com/nodetend/nodetend/internal/host/store"
 	"github.com/nodetend/nodetend/internal/machineconfig/pkgversion"
 )
 
@@ -114,6 +115,11 @@ func (t *trial) stage(ctx context.Context, r *resource.Run) error {
 	}
 	t.Phase = toBoot
 	return nil
+}
+
+// needsAnotherBoot reports that the kernel has had its one boot, and that an update on top of its own reboots before either is confirmed.
+func (t trial) needsAnotherBoot(state store.State) bool {
+	return t.Phase == toConfirm && state.Update.Provisional() && resource.OwesReboot(state)
 }
 
 func (t *trial) verify(r *resource.Run) error {

@@ -181,6 +181,8 @@ func (Kind) Pending(state store.State) resource.Step {
 	if due == resource.Waiting {
 		if r, _ := records.Kept(state); r.due() == resource.ToCommit && r.Trial.Phase == toLift { // Commit reports a record that cannot be read.
 			return resource.ToCommit
+		} else if r.Trial.needsAnotherBoot(state) {
+			return resource.ToApply
 		}
 	}
 	return due
