@@ -62,13 +62,42 @@ echo 'deb [trusted=yes] copy:/srv main/' >/etc/apt/sources.list.d/main.list`, li
 	g.expect(t, versionOf(library), strings.Replace(old, " ", "+1 ", 1))
 }
 
+// offerNewKernel publishes Debian's newest kernel, and gives the config that asks for it.
+func (g *guest) offerNewKernel(t *testing.T) string {
+	g.publish(t, "security", nil, filepath.Join(workDir, "guest", "upgrades"))
+	version := g.run(t, "sed -n '/^Package: linux-image-cloud-amd64/,/^$/s/^Version: //p' /srv/security/Packages")
+	return packagesConfig("{name: linux-image-cloud-amd64, version: " + version + "}")
+}
+
+func TestAnUnconfirmedKernelAndItsArgumentOutlastAnUpdateThatRebootsOnTop(t *testing.T) {
+	const booted, provisionally = "echo $(uname -r) $(grep -o suite.a=1 /proc/cmdline)", apply + " --reboot --confirm-within 1h"
+	g := newHost(t)
+	old, kernel := g.run(t, "uname -r"), g.offerNewKernel(t)
+	g.want(t, kernel, machineConfig("args", "", "suite.a=1"))
+	g.rebootBy(t, provisionally)
+	tried := g.run(t, booted)
+	if release, argument, _ := strings.Cut(tried, " "); release == old || argument == "" {
+		t.Fatalf("on trial: %s\n%s", tried, g.run(t, "cat /var/log/suite-reboots"))
+	}
+
+	g.want(t, kernel, machineConfig("args", files("/etc/unlisted", "x"), "suite.a=1"))
+	g.rebootBy(t, provisionally)
+	g.expect(t, booted+"; grep -o nodetend.trial=1 /proc/cmdline", tried+"\nnodetend.trial=1")
+
+	g.run(t, "nodetend-agent confirm; ! grep -r 'nodetend.trial' /etc/grub.d /boot/grub/grub.cfg")
+	g.rebootBy(t, "reboot")
+	g.expect(t, booted+"; cat /etc/unlisted", tried+"\nx")
+	if got := g.boots(t); got != "4" {
+		t.Errorf("%s boots, want the first, the two updates' and the one by hand", got)
+	}
+}
+
 func TestAKernelThatCannotBootIsTriedOnceAndRemoved(t *testing.T) {
 	g := newHost(t)
 	old := g.run(t, "uname -r")
-	g.publish(t, "security", nil, filepath.Join(workDir, "guest", "upgrades"))
+	g.want(t, g.offerNewKernel(t))
 	// The new kernel gets an initial RAM disk with nothing in it.
 	g.write(t, "/etc/kernel/postinst.d/tz-spoil", "#!/bin/sh\necho spoilt >/boot/initrd.img-$1\n")
-	g.want(t, packagesConfig(`{name: linux-image-cloud-amd64, version: `+g.run(t, "sed -n '/^Package: linux-image-cloud-amd64/,/^$/s/^Version: //p' /srv/security/Packages")+`}`))
 	g.rebootBy(t, "chmod +x /etc/kernel/postinst.d/tz-spoil; "+apply+" --reboot")
 	if _, err := here("grep", "Kernel panic", logPath(t, "host-console")); err != nil {
 		t.Fatalf("the kernel was never tried: %v\n%s", err, g.run(t, "cat /var/log/suite-reboots"))
