@@ -53,10 +53,10 @@ func (c *Cluster) showDuplicates(f *Finding, pool, message string) (origins []st
 
 // followSymptom adds the owner's inputs that supply what is known to bring a symptom about, and gives their origins.
 func (c *Cluster) followSymptom(f *Finding, s *symptom, pool string) (origins []string) {
-	if s == nil || s.parts == "" {
+	parts := s.suspectParts()
+	if parts == nil {
 		return nil
 	}
-	parts := regexp.MustCompile(s.parts)
 	for _, l := range c.stockOf(pool).leads() {
 		if parts.MatchString(l.subject) && len(c.ownersOnly([]string{l.origin})) > 0 && !slices.Contains(origins, l.origin) {
 			f.addEvidence("%s supplies %s.", provenance.Describe(l.origin), l.subject)
@@ -173,10 +173,7 @@ func canStopNode(part string) bool {
 func (c *Cluster) tiedBy(f *Finding, u update, how failure) (origins []string) {
 	_, how.said = objection(how.said)
 	tokens, stems := tokensOf(how.said), stemsOf(how.said)
-	var prone *regexp.Regexp
-	if how.symptom != nil && how.symptom.parts != "" {
-		prone = regexp.MustCompile(how.symptom.parts)
-	}
+	prone := how.symptom.suspectParts()
 	ties := []func(l lead) string{
 		func(l lead) string {
 			if slices.Contains(tokens, l.subject) || slices.ContainsFunc(tokens, func(token string) bool { return strings.HasPrefix(token, l.subject+"/") }) {

@@ -48,6 +48,14 @@ type symptom struct {
 	more func(c *Cluster, f *Finding, message, node string)
 }
 
+// suspectParts is nil where there is no symptom, or it suspects nothing. It is compiled late, to keep every verb's start quick.
+func (s *symptom) suspectParts() *regexp.Regexp {
+	if s == nil || s.parts == "" {
+		return nil
+	}
+	return regexp.MustCompile(s.parts)
+}
+
 // symptoms has the underlying causes first, since a message wraps them in the step that failed.
 var symptoms = slices.Concat(ownSymptoms, kubeletSymptoms, volumeSymptoms, groundSymptoms, nodeSymptoms, configSymptoms, operatorSymptoms, attachSymptoms, machineSymptoms, errorClasses)
 
