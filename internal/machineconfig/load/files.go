@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/nodetend/nodetend/internal/machineconfig/diagnostics"
+	"github.com/nodetend/nodetend/internal/machineconfig/render"
 )
 
 // Limits on input. They are far above real use, and keep a hostile or mistaken file from taking all memory.
@@ -186,7 +187,7 @@ func (r *reader) stream(name string, in io.Reader, size int64, named bool) {
 // freeBuffers follows each step of reading a large file. The step leaves buffers of several times the file's size,
 // and the collector would let the heap double before it freed them.
 func freeBuffers(fileSize int64) {
-	if fileSize > 16<<20 {
+	if fileSize > render.LargeInput {
 		runtime.GC()
 	}
 }

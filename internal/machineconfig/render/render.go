@@ -127,7 +127,10 @@ type checked struct {
 	problems diagnostics.List
 }
 
-func isLarge(mc *mcfgv1.MachineConfig) bool { return len(mc.Spec.Config.Raw) > 16<<20 }
+// LargeInput is the size above which each copy of an input is freed before the next is made.
+const LargeInput = 16 << 20
+
+func isLarge(mc *mcfgv1.MachineConfig) bool { return len(mc.Spec.Config.Raw) > LargeInput }
 
 func checkAll(configs []*mcfgv1.MachineConfig, dropText bool) []checked {
 	var (
