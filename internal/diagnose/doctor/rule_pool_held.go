@@ -10,11 +10,11 @@ import (
 
 var poolHeldRule = Rule{
 	ID: "pool-held", Title: "nodetend holds a config that would strip a pool's nodes", check: checkPoolHeld,
-	Page: `The pool's next config follows a change of its selector and drops MachineConfigs that still exist, drops most of
+	Page: `The pool's next config drops MachineConfigs that still exist after a change of its selector or of their labels, drops most of
 the MachineConfigs that the pool last completed, or follows the deletion of a CRD. That is more often a typo or a prune
 than a wish, so no node gets it, new ones included. No other change reaches the pool meanwhile.
 
-Correct the selector or restore the objects, and the hold ends by itself. If the loss is meant, 'nodetend resume'
+Correct the selector or the label, or restore the objects, and the hold ends by itself. If the loss is meant, 'nodetend resume'
 confirms that one config. A new key that has no effect, such as a misspelt one, is held in the same way.`,
 }
 

@@ -32,6 +32,7 @@ func Judge(in Input) Verdict {
 	var others []*finding
 	if own.Cause == "" && own.dropped.Len() > 0 && in.Others != nil {
 		for _, other := range in.Others() {
+			other.Pools = in.Pools
 			others = append(others, other.alone())
 		}
 		slices.SortFunc(others, func(a, b *finding) int { return strings.Compare(a.pool, b.pool) })
@@ -74,7 +75,7 @@ func spread(all []*finding) {
 				continue
 			case f.dropped.Intersection(held.dropped).Len() > 0:
 				f.Cause = SharedLoss
-			case f.emptied && held.Cause != SelectorChanged:
+			case f.emptied && held.Cause != SelectorChanged && held.Cause != Unselected:
 				f.Cause = Emptied
 			default:
 				continue

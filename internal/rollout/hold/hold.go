@@ -31,6 +31,8 @@ type Cause string
 const (
 	// SelectorChanged is a change of the pool's selector that drops MachineConfigs which still exist.
 	SelectorChanged Cause = "SelectorChanged"
+	// Unselected is the loss of a MachineConfig that still exists, and whose labels no pool selects any more.
+	Unselected Cause = "Unselected"
 	// MostDropped is the loss of most of the MachineConfigs that the pool last completed.
 	MostDropped Cause = "MostDropped"
 	// SlowPrune is the same loss in steps, of which the pool has completed some.
@@ -145,6 +147,8 @@ func (h *Hold) whyLost() string {
 	switch h.Cause {
 	case SelectorChanged:
 		return "the pool's machineConfigSelector changed, and drops " + h.kinds() + " that still exist"
+	case Unselected:
+		return "it drops " + h.kinds() + " that still exist, and whose labels no pool selects"
 	case CRDDeleted:
 		return "the CRD " + h.CRD + " was deleted, and its objects with it"
 	case MostDropped:
@@ -164,6 +168,8 @@ func (h *Hold) Cure() string {
 	switch h.Cause {
 	case SelectorChanged:
 		return "Correct the selector"
+	case Unselected:
+		return "Correct their label " + protocol.RoleLabel
 	case BadKey:
 		return "Correct or remove the key"
 	case CRDDeleted:

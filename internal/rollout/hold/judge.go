@@ -21,6 +21,8 @@ type Input struct {
 	Pool *mcfgv1.MachineConfigPool
 	// Configs are all the cluster's MachineConfigs, the rendered ones too, and its HostConfigs as sources.
 	Configs []*mcfgv1.MachineConfig
+	// Pools are all the cluster's pools.
+	Pools []*mcfgv1.MachineConfigPool
 	// Next is the render, and Sources names the MachineConfigs that went into it.
 	Next    *mcfgv1.MachineConfig
 	Sources []string
@@ -94,7 +96,7 @@ func (in Input) alone() *finding {
 	earlier := basis.Prune.missing(in.Sources)
 	isMaster := in.Pool.Name == membership.Master
 	recorded := Recorded(in.Pool)
-	if recorded != nil && recorded.Cause == BadKey {
+	if recorded != nil && (recorded.Cause == BadKey || recorded.Cause == Unselected) {
 		recorded = nil
 	}
 	switch {
@@ -112,6 +114,8 @@ func (in Input) alone() *finding {
 	case recorded != nil:
 		// MachineConfigs that are restored one by one must not be rolled out one by one.
 		held.Cause = StillDropping
+	case slices.ContainsFunc(held.pruned, func(name string) bool { return unselected(in.Pools, byName[name]) }):
+		held.Cause, held.Stops = Unselected, false
 	case completed.sources.Len() > 1:
 		held.wait, held.emptied = Settle, isMaster && onlyGenerated(completed.sources.Difference(dropped)) && !onlyGenerated(dropped)
 	case isMaster:

@@ -36,6 +36,8 @@ func each(names string) (configs []*mcfgv1.MachineConfig) {
 type world struct {
 	pool     *mcfgv1.MachineConfigPool
 	rendered []*mcfgv1.MachineConfig
+	// others are the cluster's other pools.
+	others []*mcfgv1.MachineConfigPool
 }
 
 func completed(configs []*mcfgv1.MachineConfig) *world {
@@ -63,7 +65,12 @@ func (w *world) target(configs []*mcfgv1.MachineConfig) *world {
 
 func (w *world) judge(configs []*mcfgv1.MachineConfig) Verdict {
 	result := render.ForPool(w.pool, configs, render.Options{})
-	return Judge(Input{Pool: w.pool, Configs: slices.Concat(configs, w.rendered), Next: result.Config, Sources: result.Sources, Problems: result.Problems})
+	return Judge(Input{Pool: w.pool, Pools: append(w.others, w.pool), Configs: slices.Concat(configs, w.rendered), Next: result.Config, Sources: result.Sources, Problems: result.Problems})
+}
+
+func (w *world) withPoolFor(role string) *world {
+	w.others = append(w.others, completed(nil).selects(role).pool)
+	return w
 }
 
 func (w *world) heldFor(configs []*mcfgv1.MachineConfig) *world {
@@ -100,7 +107,12 @@ func TestWhichRendersAreHeld(t *testing.T) {
 		"half":                            {completed(each("a b c d")).judge(each("c d")), "settle [a b]"},
 		"one of two":                      {completed(each("a b")).judge(each("b")), "settle [a]"},
 		"the only one":                    {completed(each("a")).judge(nil), "go"},
-		"one relabelled":                  {completed(each("a b c")).judge(relabelled), "settle [a]"},
+		"one moved to another pool":       {completed(each("a b c")).withPoolFor("infra").judge(relabelled), "settle [a]"},
+		"one relabelled for no pool":      {completed(each("a b c")).judge(relabelled), "Unselected a"},
+		"the only one, for no pool":       {completed(each("a")).judge(relabelled[:1]), "Unselected a"},
+		"its pool made afterwards":        {completed(each("a b c")).heldFor(relabelled).withPoolFor("infra").judge(relabelled), "settle [a]"},
+		"it deleted afterwards":           {completed(each("a b c")).heldFor(relabelled).judge(each("b c")), "settle [a]"},
+		"an unfinished one relabelled":    {completed(each("b c")).target(each("a b c")).judge(relabelled), "go"},
 		"one added":                       {completed(each("a b")).judge(each("a b c")), "go"},
 		"all renamed":                     {completed(each("a b c")).judge(renamed), "go"},
 		"all renamed, and one added":      {completed(each("a b c")).judge(append(each("d"), renamed...)), "go"},

@@ -235,9 +235,11 @@ func (p *predictor) predict(step *rollout.PoolStep) {
 func (p *predictor) held(pool *mcfgv1.MachineConfigPool, result *render.Result) *hold.Hold {
 	in := hold.AsRecorded(pool, p.then.Configs, result.Config, result.Sources)
 	in.Problems = result.Problems
+	for i := range p.then.Pools {
+		in.Pools = append(in.Pools, &p.then.Pools[i])
+	}
 	in.Others = func() (others []hold.Input) {
-		for i := range p.then.Pools {
-			other := &p.then.Pools[i]
+		for _, other := range in.Pools {
 			if other.Name == pool.Name || !hold.Follows(other) {
 				continue
 			}

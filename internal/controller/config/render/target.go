@@ -62,7 +62,7 @@ func (r *reconciler) choose(ctx context.Context, pool *mcfgv1.MachineConfigPool,
 		var verdict hold.Verdict
 		if pin == "" && pool.Annotations[protocol.ConfirmedConfigKey] != result.config.Name {
 			in := hold.Input{
-				Pool: pool, Configs: configs, Next: result.config, Sources: result.sources, Problems: result.problems, DeletedCRD: deleted,
+				Pool: pool, Pools: cluster.Pools, Configs: configs, Next: result.config, Sources: result.sources, Problems: result.problems, DeletedCRD: deleted,
 				Others: func() []hold.Input { return r.others(pool, cluster) },
 			}
 			verdict = hold.Judge(in)
