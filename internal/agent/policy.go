@@ -32,7 +32,7 @@ func (a *Agent) followPolicy(ctx context.Context, v *view) error {
 			v.see(nil) // A mirror has broken since it was read, and wakes the agent for it.
 			return nil
 		}
-		_, v.notes.Exempt = v.node.Labels[protocol.ExemptLabel]
+		v.notes.Exempt = protocol.Exempts(v.node.Labels)
 		unreadable = v.notes.take(policy, cmp.Or(configuration, &operatorv1.MachineConfiguration{}))
 		if known || (v.state.Current != "" && !v.notes.Policy.ObserveOnly && unreadable == nil) {
 			known, saveErr = true, a.saveNotes(v)

@@ -186,6 +186,7 @@ func TestOrderLabelAndExemption(t *testing.T) {
 	w.label("p-1", "turn", "10")
 	w.label("p-2", "turn", "9")
 	w.label("p-3", protocol.ExemptLabel, "")
+	w.label("p-0", protocol.ExemptLabel, "false")
 	w.target("p", "reboot")
 	var order []string
 	w.settle(func() { order = append(order, strings.Fields(w.names(cordoned))...) })

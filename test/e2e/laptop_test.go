@@ -84,7 +84,7 @@ func TestEditsStayOnAHeldOrExemptNode(t *testing.T) {
 	refused(t, "is exempt", "reboot", n.name)
 	edit(banner)
 
-	n.edit(func(object *corev1.Node) { delete(object.Labels, protocol.ExemptLabel) })
+	n.edit(func(object *corev1.Node) { object.Labels[protocol.ExemptLabel] = "false" })
 	n.awaitFile(motd, "declared")
 }
 

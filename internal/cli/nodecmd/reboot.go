@@ -94,7 +94,7 @@ func (r *reboot) run(cmd *cobra.Command, c client.Client, names []string) (resul
 	if r.cancel {
 		return cancelReboots(ctx, c, nodes)
 	}
-	policies := map[string]v1alpha1.PoolPolicySpec{}
+	policies, stopped := map[string]v1alpha1.PoolPolicySpec{}, map[string]string{}
 	var able []*corev1.Node
 	for _, node := range nodes {
 		pool := protocol.ReadNode(node.Annotations).Pool
@@ -102,6 +102,7 @@ func (r *reboot) run(cmd *cobra.Command, c client.Client, names []string) (resul
 			if policies[pool], err = poolpolicy.Get(ctx, c, pool); err != nil {
 				return nil, err
 			}
+			stopped[pool] = stoppedNote(ctx, c, pool)
 		}
 		switch why := cannotReboot(node, policies[pool]); {
 		case why == "":
@@ -124,7 +125,7 @@ func (r *reboot) run(cmd *cobra.Command, c client.Client, names []string) (resul
 			return results, err
 		}
 		state := protocol.ReadNode(node.Annotations)
-		results = append(results, result{Node: node.Name, Changed: true, Reboot: &request, Message: describeReboot(state, policies[state.Pool], request)})
+		results = append(results, result{Node: node.Name, Changed: true, Reboot: &request, Message: describeReboot(state, policies[state.Pool], request) + stopped[state.Pool]})
 	}
 	return results, nil
 }
@@ -150,10 +151,10 @@ func members(ctx context.Context, c client.Reader, pool string) (members []*core
 // cannotReboot says why a request would wait for good, and then strike when nobody expects it, if it would.
 func cannotReboot(node *corev1.Node, policy v1alpha1.PoolPolicySpec) string {
 	state := protocol.ReadNode(node.Annotations)
-	switch _, exempt := node.Labels[protocol.ExemptLabel]; {
+	switch {
 	case state.Pool == "" || state.Order.Uninstalled:
 		return "is in no pool of nodetend's"
-	case exempt:
+	case protocol.Exempts(node.Labels):
 		return "is exempt, by its label " + protocol.ExemptLabel
 	case policy.ObserveOnly:
 		return "is in an observe-only pool"
@@ -176,6 +177,17 @@ func describeReboot(node protocol.Node, policy v1alpha1.PoolPolicySpec, request 
 		text += ", after its hold, which lasts until " + until.Format(time.RFC3339)
 	}
 	return text
+}
+
+// stoppedNote says what keeps all of a pool's reboots waiting. It only adds to a message, so what cannot be read is left out.
+func stoppedNote(ctx context.Context, c client.Reader, name string) string {
+	if cluster, err := poolpolicy.Limits(ctx, c); err == nil && cluster.Frozen() != "" {
+		return "; but " + cluster.Frozen()
+	}
+	if pool := (&mcfgv1.MachineConfigPool{}); c.Get(ctx, client.ObjectKey{Name: name}, pool) == nil && pool.Spec.Paused {
+		return "; but its pool is paused; run: nodetend resume " + name
+	}
+	return ""
 }
 
 func cancelReboots(ctx context.Context, c client.Client, nodes []*corev1.Node) (results []result, err error) {

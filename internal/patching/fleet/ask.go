@@ -20,14 +20,13 @@ import (
 
 // fitToAsk says why a node would give no answer soon, or one that is not the pool's.
 func fitToAsk(node *corev1.Node) error {
-	_, exempt := node.Labels[protocol.ExemptLabel]
 	why, leaves := rollout.Leaves(node)
 	switch unhealthy, _ := protocol.Health(node); {
 	case leaves:
 		return errors.New(why)
 	case unhealthy != "":
 		return errors.New("it is " + unhealthy)
-	case exempt:
+	case protocol.Exempts(node.Labels):
 		return errors.New("it is exempt from rollouts")
 	case protocol.ReadNode(node.Annotations).Report.Phase.Begun():
 		return errors.New("it is in the middle of an update")

@@ -57,6 +57,5 @@ func Exempt(node *metav1.ObjectMeta) bool {
 		return false
 	}
 	trusted, _ := Reserved(node)
-	_, exempt := trusted.Labels[protocol.ExemptLabel]
-	return exempt
+	return protocol.Exempts(trusted.Labels)
 }

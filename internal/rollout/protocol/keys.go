@@ -64,7 +64,7 @@ const (
 
 // Node labels and taints.
 const (
-	// ExemptLabel, set by the owner, keeps a node out of rollouts, and its agent from repairing drift.
+	// ExemptLabel, set by the owner, keeps a node out of rollouts, and its agent from repairing drift. See Exempts.
 	ExemptLabel = ControllerPrefix + "exempt"
 	// ServiceLabel, set by an agent that systemd runs, keeps the DaemonSet off its node.
 	ServiceLabel = AgentPrefix + "service"

@@ -1,6 +1,9 @@
 package protocol
 
-import "time"
+import (
+	"strings"
+	"time"
+)
 
 // What an owner asks of one node, as JSON on its Node.
 const (
@@ -57,4 +60,10 @@ func (n Node) Hold() Hold {
 		return asked
 	}
 	return Hold{Until: onHost}
+}
+
+// Exempts reports whether a Node's labels have ExemptLabel, with any value but false.
+func Exempts(labels map[string]string) bool {
+	value, labelled := labels[ExemptLabel]
+	return labelled && !strings.EqualFold(value, "false")
 }
