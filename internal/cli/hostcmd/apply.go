@@ -13,6 +13,7 @@ import (
 	"github.com/nodetend/nodetend/internal/host"
 	"github.com/nodetend/nodetend/internal/host/hostfacts"
 	"github.com/nodetend/nodetend/internal/machineconfig/desired"
+	"github.com/nodetend/nodetend/internal/machineconfig/diagnostics"
 	"github.com/nodetend/nodetend/internal/machineconfig/diagnostics/printable"
 	"github.com/nodetend/nodetend/internal/machineconfig/provenance"
 	"github.com/nodetend/nodetend/internal/rollout/disruption"
@@ -20,11 +21,18 @@ import (
 
 const skipUnsupportedHelp = "leave out fields that this host cannot honour, such as fips, in place of refusing them"
 
+// inputs are what the files ask of the target.
+type inputs struct {
+	wanted *desired.Config
+	policy disruption.Policy
+	slips  diagnostics.List
+}
+
 // loadInputs renders the files, and evaluates their conditions for the target.
-func loadInputs(t *target, flags *inputflags.Flags, labels *nodeLabelsFlag) (*desired.Config, disruption.Policy, error) {
+func loadInputs(t *target, flags *inputflags.Flags, labels *nodeLabelsFlag) (*inputs, error) {
 	input, err := loadFrugally(t.cmd, *flags)
 	if err != nil {
-		return nil, disruption.Policy{}, err
+		return nil, err
 	}
 	sources := desired.Sources{Host: hostfacts.Read(t.root), Node: desired.NodeFacts{Labels: labels.set}}
 	wanted, err := desired.DecodeParsed(t.cmd.Context(), input.Rendered, input.Result.Ignition(), input.Result.Layers(), sources)
@@ -32,12 +40,12 @@ func loadInputs(t *target, flags *inputflags.Flags, labels *nodeLabelsFlag) (*de
 		err = fmt.Errorf("%w; give them with --node-labels KEY=VALUE,KEY=VALUE, or --node-labels '' for none", err)
 	}
 	if err != nil {
-		return nil, disruption.Policy{}, err
+		return nil, err
 	}
 	for _, skipped := range wanted.Skipped {
 		fmt.Fprintf(t.cmd.ErrOrStderr(), "note: %s: not for this host; it needs %s\n", printable.Line(provenance.Describe(skipped.Origin)), skipped.When)
 	}
-	return wanted, input.Policy, nil
+	return &inputs{wanted, input.Policy, input.Slips}, nil
 }
 
 func apply() *cobra.Command {
@@ -68,18 +76,26 @@ names. If a write or a restart fails, the update is undone whole. A reboot is le
 		if err != nil {
 			return err
 		}
-		wanted, policy, err := loadInputs(t, input, labels)
+		in, err := loadInputs(t, input, labels)
 		if err != nil {
 			return err
 		}
-		options, err := how.options(t, policy)
+		options, err := how.options(t, in.policy)
 		if err != nil {
 			return err
 		}
 		options.SkipUnsupported, options.Exempt, options.StateLost = *skip, *exempt, *stateLost
 		options.ByHand = true
+		if len(in.slips) > 0 {
+			// Why there is no plan is for Apply to say, which may first have an interrupted update to finish.
+			if plan, err := h.Plan(cmd.Context(), in.wanted, options); err == nil {
+				if err := in.refuseLoss(h, plan); err != nil {
+					return err
+				}
+			}
+		}
 		clearProgress := t.showProgress(&options)
-		result, err := h.Apply(cmd.Context(), wanted, options)
+		result, err := h.Apply(cmd.Context(), in.wanted, options)
 		clearProgress()
 		return t.conclude(result, err, "applied")
 	}

@@ -155,3 +155,44 @@ func TestAChangeOfModeIsKeptWithoutContents(t *testing.T) {
 	f.run(0, "quarantine", "restore", files[1].path)
 	contains(t, f.tree()[files[1].path], "-rw------- ", files[1].contents)
 }
+
+func TestAMistakenKeyTakesNothingOffTheHost(t *testing.T) {
+	const entry = `{"path":"/etc/site.conf","contents":{"source":"data:,ours"}}`
+	for key, members := range map[string]string{
+		"storage.file":     `"file":[` + entry + `]`,
+		"files[0].content": `"files":[{"path":"/etc/site.conf","content":{"source":"data:,ours"}}]`,
+		"files[0].source":  `"files":[{"path":"/etc/site.conf","source":"data:,ours"}]`,
+		"is repeated":      `"files":[` + entry + `],"files":[]`,
+	} {
+		f := newFolder(t)
+		f.run(0, "apply", "-f", storage(t, `"files":[`+entry+`]`))
+		for _, verb := range []string{"plan", "apply"} {
+			contains(t, f.run(2, verb, "-f", storage(t, members)), "would lose", "/etc/site.conf", key)
+		}
+		if got := f.read("/etc/site.conf"); got != "ours" {
+			t.Errorf("%s left %q", key, got)
+		}
+	}
+
+	// A slip stops no change that loses nothing, and a key that means nothing stops no removal.
+	f := newFolder(t)
+	for _, text := range []string{"one", "two"} {
+		status, _, stderr := f.try("apply", "-f", storage(t, `"files":[{"path":"/etc/a","mdoe":420,"contents":{"source":"data:,`+text+`"}}]`))
+		if status != 0 || !strings.Contains(stderr, "did you mean") {
+			t.Errorf("status %d, and %q", status, stderr)
+		}
+	}
+	contains(t, f.run(0, "apply", "-f", storage(t, `"remark":"all gone"`)), "remove")
+}
+
+func TestAModeThatOpensAPrivateFileIsNamed(t *testing.T) {
+	const warning = "/etc/site.conf becomes readable by every user: its mode goes from 0640 to 0644"
+	f := newFolder(t)
+	f.write("/etc/site.conf", "private")
+	f.must(os.Chmod(f.root+"/etc/site.conf", 0o640))
+	_, _, said := f.try("plan", "-f", ignitionFile(t, entry{"/etc/site.conf", "new", 0o644}))
+	contains(t, said, warning)
+	if _, _, said = f.try("plan", "-f", ignitionFile(t, entry{"/etc/site.conf", "new", 0o600})); strings.Contains(said, "readable") {
+		t.Error(said)
+	}
+}

@@ -17,7 +17,7 @@ import (
 func HoldLength(text string) (time.Duration, error) {
 	length, err := time.ParseDuration(text)
 	if err != nil || length < 0 {
-		return 0, fmt.Errorf("%q is not a length of time; give one such as 30m or 48h, or 0 to end the hold", text)
+		return 0, fmt.Errorf("%q is not a length of time in hours, minutes or seconds; give one such as 30m or 48h, or 0 to end the hold", text)
 	}
 	return length, nil
 }

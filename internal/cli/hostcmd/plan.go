@@ -42,13 +42,13 @@ or that not every user of the host can read.`,
 	cmd.Flags().BoolVar(&flags.ExitCode, "exit-code", false, "exit with status 1 if anything would change")
 	cmd.Flags().BoolVar(&flags.SkipUnsupported, "skip-unsupported", false, skipUnsupportedHelp)
 	t.run(func(h *host.Host, _ []string) error {
-		wanted, policy, err := loadInputs(t, flags.Input, labels)
+		in, err := loadInputs(t, flags.Input, labels)
 		if err != nil {
 			return err
 		}
-		options := host.ApplyOptions{Policy: policy, SkipUnsupported: flags.SkipUnsupported, Exempt: *exempt}
+		options := host.ApplyOptions{Policy: in.policy, SkipUnsupported: flags.SkipUnsupported, Exempt: *exempt}
 		clearAbandonedScratch()
-		if state, _ := h.State(); wanted.HasDownloads() || state.HasPackages { // Plan reports a state that cannot be read.
+		if state, _ := h.State(); in.wanted.HasDownloads() || state.HasPackages { // Plan reports a state that cannot be read.
 			var remove func()
 			if options.Scratch, remove, err = makeScratch(); err != nil {
 				return err
@@ -56,9 +56,12 @@ or that not every user of the host can read.`,
 			defer remove()
 		}
 		clearProgress := t.showProgress(&options)
-		plan, err := h.Plan(cmd.Context(), wanted, options)
+		plan, err := h.Plan(cmd.Context(), in.wanted, options)
 		clearProgress()
 		if err != nil {
+			return err
+		}
+		if err := in.refuseLoss(h, plan); err != nil {
 			return err
 		}
 		if err := printPlan(t, plan, flags.Diff); err != nil || !flags.ExitCode || len(plan.Changes)+len(plan.Repairs) == 0 {

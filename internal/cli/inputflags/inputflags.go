@@ -63,6 +63,8 @@ type Input struct {
 	Policy disruption.Policy
 	// Result can print Rendered.
 	Result *render.Result
+	// Slips are the warnings about keys that were meant to say something, and do not.
+	Slips diagnostics.List
 }
 
 // Read reads the files, as for a cluster. Their problems are in the set, for Report.
@@ -112,10 +114,12 @@ func (f *Flags) Load(cmd *cobra.Command) (*Input, error) {
 	if err := result.CheckSize(); err != nil {
 		problems.Warnf("", "%v", err)
 	}
-	if err := f.Report(cmd.ErrOrStderr(), set.Locate(problems)); err != nil {
+	problems = set.Locate(problems)
+	if err := f.Report(cmd.ErrOrStderr(), problems); err != nil {
 		return nil, err
 	}
-	return &Input{Pool: chosen.Pool, Rendered: result.Config, Sources: result.Sources, Policy: policy, Result: result}, nil
+	slips := slices.DeleteFunc(problems, func(p diagnostics.Problem) bool { return !p.Slip })
+	return &Input{Pool: chosen.Pool, Rendered: result.Config, Sources: result.Sources, Policy: policy, Result: result, Slips: slips}, nil
 }
 
 // Report prints warnings and notes, and returns the errors as one. It applies --strict.

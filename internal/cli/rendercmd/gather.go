@@ -125,6 +125,10 @@ func (g *gatherer) file(target, local string, reach fs.FileMode) error {
 		}
 	}
 	file := render.File(target, mode, ignition.DataURL(contents))
+	// Git gives every file this mode, so it says nothing. It is the default, under which a host's private file stays private.
+	if mode == 0o644 {
+		file.Mode = nil
+	}
 	if len(contents) > compressAbove {
 		if packed := gzipped(contents); len(packed) < len(contents) {
 			file.Contents = types.Resource{Compression: new("gzip"), Source: new("data:;base64," + base64.StdEncoding.EncodeToString(packed))}

@@ -64,3 +64,14 @@ func TestNewDoesNotTakeAnACLsMaskForTheGroups(t *testing.T) {
 	}
 	run("", "new", "a", "--file", "/etc/secret="+local).expect(t, 0, "mode: 0600")
 }
+
+func TestNewLetsAHostsPrivateFileStayPrivate(t *testing.T) {
+	local := filepath.Join(t.TempDir(), "from-git")
+	if err := errors.Join(os.WriteFile(local, []byte("x"), 0o600), os.Chmod(local, 0o644)); err != nil {
+		t.Fatal(err)
+	}
+	file := decoded(t, run("", "new", "a", "--file", "/etc/app.conf="+local).expect(t, 0).stdout, "--strict").Files[0]
+	if file.Mode != 0o644 || !file.DefaultMode {
+		t.Errorf("the mode is %v, and gives way to a private file's: %t", file.Mode, file.DefaultMode)
+	}
+}

@@ -40,8 +40,9 @@ only a HostConfig can express, such as --os or --service, print a HostConfig.
 A tree is laid out as the host's root is: TREE/etc/motd becomes /etc/motd. Links stay
 links. Units and drop-ins under etc/systemd/system become units, and one that has an
 [Install] section is enabled; a unit linked to /dev/null is masked. A file keeps its mode,
-except that only its owner may write. One in a private folder becomes as private, and a
-private unit stays a file. Empty folders are left out.
+except that only its owner may write. 0644 is left unsaid, so that a file which is private
+on a host stays so. One in a private folder becomes as private, and a private unit stays a
+file. Empty folders are left out.
 
 A MachineConfig works on OpenShift too, unless --inline is given or the tree has other links,
 which OpenShift cannot add to a running node.`,

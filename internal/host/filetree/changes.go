@@ -48,6 +48,9 @@ func (c *Comparison) report(item store.Item, s *Step, aspects []diff.Aspect, was
 	if s.After.Type == disk.File && !s.AttributesOnly {
 		change.After = c.contentOf(s.After)
 	}
+	if wanted && !s.Repair && s.Before.Type == disk.File && s.After.Type == disk.File && s.After.Mode&^s.Before.Mode&0o004 != 0 {
+		c.Warn("%s becomes readable by every user: its mode goes from %04o to %04o", item.Path, s.Before.Mode&0o777, s.After.Mode&0o777)
+	}
 	if s.Repair {
 		c.Repairs = append(c.Repairs, change)
 	} else {

@@ -32,6 +32,8 @@ type Problem struct {
 	Message string `json:"message"`
 	// BadKey marks a warning about an unknown, misplaced or repeated key, or one that lacks its counterpart, which strict reading refuses.
 	BadKey bool `json:"-"`
+	// Slip marks a bad key that is evidently meant to say something: a misspelt, misplaced or repeated one.
+	Slip bool `json:"-"`
 	// Object lets whoever read the object from a file fill in File and Line.
 	Object metav1.Object `json:"-"`
 }
@@ -68,6 +70,12 @@ func (l *List) Warnf(field, format string, args ...any) {
 // BadKeyf adds a warning about a key that does not belong where it is.
 func (l *List) BadKeyf(field, format string, args ...any) {
 	*l = append(*l, Problem{Severity: Warning, Field: field, Message: fmt.Sprintf(format, args...), BadKey: true})
+}
+
+// Slipf is BadKeyf for a slip.
+func (l *List) Slipf(field, format string, args ...any) {
+	l.BadKeyf(field, format, args...)
+	(*l)[len(*l)-1].Slip = true
 }
 
 // Notef adds a remark about a field.

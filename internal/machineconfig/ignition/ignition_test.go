@@ -51,6 +51,8 @@ func TestEachFaultIsNamedOnceAndWithoutContents(t *testing.T) {
 		{files("3.5.0-experimental", ""), "not supported"},
 		{file(`"mode":644`), "files[0].mode: mode 644 (octal 01204) of \"/a\" is above 0777; 644 is decimal: for octal write 0644 in YAML, or 420 in JSON"},
 		{file(`"mode":400`), "warning storage.files[0].mode: \"/a\" gets the unusual mode 0620"},
+		{file(`"mode":493,"contents":{"source":"data:,%23!/bin/sh%0D%0APRIVATE"}`), `warning storage.files[0].contents: the script "/a" cannot start`},
+		{file(`"mode":493,"contents":{"source":"data:,%EF%BB%BF%23!/bin/sh%0A"}`), "byte order mark"},
 		{file(`"mode":"0644"`), "write it without quotes"},
 		{file(`"mode":1.5`), "whole number"},
 		{file(`"Mode":420`), `warning storage.files[0].Mode: this key is spelled "mode"`},

@@ -111,7 +111,7 @@ func parse(raw []byte) (config types.Config, legacy bool, problems diagnostics.L
 	}
 	if _, isList := document["kernelArguments"].([]any); isList {
 		delete(document, "kernelArguments")
-		problems.BadKeyf(Field+".kernelArguments", "a list has no effect here; it belongs at spec.kernelArguments")
+		problems.Slipf(Field+".kernelArguments", "a list has no effect here; it belongs at spec.kernelArguments")
 	}
 	config, found := decode[types.Config](document)
 	problems = append(append(problems, found...), dropNewer(&config, minor)...)

@@ -180,6 +180,9 @@ func (v *validator) file(file *types.File, field string) {
 		v.problems.Warnf(field+".contents.source", "%q: the source is an empty string, which a host refuses where the file has contents; write `data:,` if an empty file is meant", file.Path)
 	}
 	v.resource(file.Contents, file.Path, field+".contents")
+	if ptr.Deref(file.Mode, 0)&0o111 != 0 && hasSpoiltShebang(file.Contents) {
+		v.problems.Warnf(field+".contents", "the script %q cannot start, since its #! line has a byte order mark or ends in CRLF; save it as UTF-8 with LF", file.Path)
+	}
 	for i, fragment := range file.Append {
 		if v.legacy {
 			v.resource(fragment, file.Path, field+".contents")

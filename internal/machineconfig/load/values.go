@@ -84,7 +84,7 @@ func (e *expander) mapping(n *yaml.Node, depth int) (map[string]any, error) {
 			if n.Style&yaml.FlowStyle != 0 { // Between braces, as all JSON is, neither could stand.
 				cure = "remove one, or join their values"
 			}
-			e.repeated.BadKeyf("", "the key %.100q is repeated, and only the last counts; %s", key.Value, cure)
+			e.repeated.Slipf("", "the key %.100q is repeated, and only the last counts; %s", key.Value, cure)
 			e.repeated[len(e.repeated)-1].Line = key.Line
 		}
 		members[key.Value] = value

@@ -120,9 +120,9 @@ func (w *walk) member(t reflect.Type, field, key string) reflect.Type {
 	near := Nearest(key, slices.Sorted(maps.Keys(members)))
 	switch place := w.Places.closest(key, field); {
 	case place != "":
-		w.problems.BadKeyf(Join(field, key), "unknown key here, so it has no effect; it probably belongs at %s", place)
+		w.problems.Slipf(Join(field, key), "unknown key here, so it has no effect; it probably belongs at %s", place)
 	case near != "":
-		w.problems.BadKeyf(Join(field, key), "unknown key, so it has no effect; did you mean %q?", near)
+		w.problems.Slipf(Join(field, key), "unknown key, so it has no effect; did you mean %q?", near)
 	default:
 		w.problems.BadKeyf(Join(field, key), "unknown key, so it has no effect")
 	}
