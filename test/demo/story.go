@@ -47,7 +47,7 @@ func (s *stage) play(listen string) error {
 		return err
 	}
 	t.lastStatus = map[string]string{}
-	fmt.Printf("\nOpen the dashboard: %s\nTo look around from another terminal: export KUBECONFIG=%s\n", address, s.Kubeconfig)
+	fmt.Printf("\nOpen the dashboard: %s\nTo look around from another terminal: export KUBECONFIG=%s\nThe nodes' disks are in %s\n", address, s.Kubeconfig, s.host(""))
 	for _, act := range []struct {
 		next string
 		play func() error

@@ -287,6 +287,26 @@ func TestRollbackOffersToTakeOtherPoolsBack(t *testing.T) {
 	must(t, contains(onTerminal(t, "y", "rollback", "--pool", p.name), "Take it back to "+good+" too?", "pool "+follower.name+" is pinned to "+good))
 }
 
+func TestRollbackShowsWhatItChangesAndADryRunPinsNothing(t *testing.T) {
+	t.Parallel()
+	p := newPool(t, 1)
+	first := p.rollOut("50", files(motd, "hello"))
+	second := p.rollOut("60", files(stale, "added"))
+	must(t, contains(nodetend(t, "rollback", "--pool", p.name, "--dry-run"), "would be pinned to "+first, "changes from "+second, "remove  file  "+stale))
+	if pin := p.object().Annotations[protocol.PinnedConfigKey]; pin != "" {
+		t.Fatalf("a dry run pinned the pool to %s", pin)
+	}
+	if r := try(t, "", program("nodetend"), "rollback", "--dry-run", "--root", t.TempDir()); r.status != 2 || !strings.Contains(r.stderr, "needs --pool") {
+		t.Errorf("a dry run on a host gave %+v", r)
+	}
+	must(t, contains(nodetend(t, "rollback", "--pool", p.name), "is pinned to "+first, "remove  file  "+stale))
+	p.awaitUpdated()
+	testcluster.Eventually(t, "the history tells the pin from a deletion", func() error {
+		return contains(nodetend(t, "history", "--pool", p.name), "MachineConfig 60-"+p.name+" left out by the pin")
+	})
+	must(t, contains(nodetend(t, "rollback", "--pool", p.name, "--unpin"), "which render to "+second))
+}
+
 func TestNodesOwnLabelNeverChangesItsPool(t *testing.T) {
 	t.Parallel()
 	p, vault := newPool(t, 1), emptyPool(t)

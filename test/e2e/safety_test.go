@@ -242,6 +242,11 @@ func TestPauseAllStopsARebootThatHasNotBegun(t *testing.T) {
 	release()
 	p.awaitStatus("it is drained, but the cluster is paused")
 	p.wantFile(unlisted, absent)
+	const cure = "the cluster is paused; run: nodetend resume --all"
+	must(t, contains(nodetend(t, "resume", p.name), cure))
+	must(t, contains(nodetend(t, "rollback", "--pool", p.name, "--dry-run"), cure))
+	must(t, contains(nodetend(t, "reboot", n.name), cure))
+	nodetend(t, "reboot", n.name, "--cancel")
 	nodetend(t, "resume", "--all")
 	p.awaitUpdated()
 }

@@ -34,6 +34,12 @@ agent has the hold, so that edits on the host are safe from then on. The exit st
 	reason := flags.String("reason", "", "with --node: why, for whoever reads the status")
 	timeout := flags.Duration("timeout", 30*time.Second, "with --node: how long to wait for the agent")
 	cmd.MarkFlagsMutuallyExclusive("node", "root")
+	cmd.Args = func(_ *cobra.Command, args []string) error {
+		if len(args) != 1 {
+			return errors.New("give one length of time, and --node before each node, as in: nodetend hold --node worker-3 2h")
+		}
+		return nil
+	}
 	onHost := cmd.RunE
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(*names) == 0 {

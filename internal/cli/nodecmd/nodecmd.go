@@ -52,7 +52,7 @@ func readNodes(ctx context.Context, c client.Reader, names []string) ([]*corev1.
 		if name == "" {
 			return nil, errors.New("a node's name is empty")
 		} else if err := c.Get(ctx, client.ObjectKey{Name: name}, node); apierrors.IsNotFound(err) {
-			return nil, fmt.Errorf("there is no node %q; 'nodetend status' lists them", name)
+			return nil, fmt.Errorf("there is no node %q; 'nodetend status' lists the nodes of each pool", name)
 		} else if err != nil {
 			return nil, fmt.Errorf("read node %s: %w", name, err)
 		}

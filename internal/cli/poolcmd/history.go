@@ -35,6 +35,12 @@ its paths and its failures, and each pause, pin and hold.`
 	node := flags.String("node", "", "show what a cluster's history says of this node")
 	last := flags.Uint("last", 0, "with --pool or --node: show only so many of the latest entries (default: all)")
 	cmd.MarkFlagsMutuallyExclusive("pool", "node")
+	cmd.Args = func(_ *cobra.Command, args []string) error {
+		if len(args) > 0 {
+			return fmt.Errorf("unexpected argument %q; put --pool before a pool, or --node before a node", args[0])
+		}
+		return nil
+	}
 	onHost := cmd.RunE
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if !flags.Changed("pool") && !flags.Changed("node") {

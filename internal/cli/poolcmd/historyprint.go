@@ -96,7 +96,7 @@ func (v historyView) details(e poolEntry) (lines []string) {
 		lines = append(lines, "pinned"+e.Suffix())
 	}
 	for _, object := range r.Objects {
-		lines = append(lines, object.String())
+		lines = append(lines, r.Describe(object))
 	}
 	if r.MoreObjects > 0 {
 		lines = append(lines, fmt.Sprintf("and %d more objects", r.MoreObjects))

@@ -38,12 +38,12 @@ func (r *rollback) rollBackOthers(cmd *cobra.Command, c client.Client, pool *mcf
 		}
 		done := poolOutcome(other.Pool, false, has)
 		// A config that the pool is not known to have run is pinned only by name.
-		if other.Ran && (r.withOthers || verb.Interactive(cmd) && verb.Ask(cmd, done.Message+"\nTake it back to "+other.Back+" too?")) {
+		if other.Ran && (r.withOthers || !r.dryRun && verb.Interactive(cmd) && verb.Ask(cmd, done.Message+"\nTake it back to "+other.Back+" too?")) {
 			pinned, err := r.pin(cmd.Context(), c, other.Pool, other.Back)
 			if err != nil {
 				return outcomes, err
 			}
-			done.Changed, done.Message = true, done.Message+"\n"+pinned.Message
+			done.Changed, done.Message = pinned.Changed, done.Message+"\n"+pinned.Message
 		} else {
 			words := []string{"rollback", "--pool", other.Pool.Name, "--to", other.Back}
 			if r.inWindow {

@@ -18,7 +18,9 @@ import (
 	"github.com/nodetend/nodetend/internal/cli/verb"
 	"github.com/nodetend/nodetend/internal/diagnose/doctor"
 	"github.com/nodetend/nodetend/internal/rollout"
+	"github.com/nodetend/nodetend/internal/rollout/disruption"
 	"github.com/nodetend/nodetend/internal/rollout/hold"
+	"github.com/nodetend/nodetend/internal/rollout/poolpolicy"
 )
 
 // outcome is what a verb did to one pool, or to the cluster.
@@ -29,6 +31,8 @@ type outcome struct {
 	Message string `json:"message"`
 	// Command does what the verb only offered.
 	Command string `json:"command,omitempty"`
+	// Changes are those from a pool's target to the config that it is pinned to.
+	Changes []disruption.Change `json:"changes,omitempty"`
 	// Held is the hold that was confirmed, or that still stands.
 	Held *hold.Hold `json:"held,omitempty"`
 	// HeldMove is the same for nodes that a nodeSelector would move.
@@ -135,6 +139,18 @@ func patchPool(ctx context.Context, c client.Client, pool *mcfgv1.MachineConfigP
 		return fmt.Errorf("update pool %s: %w", pool.Name, err)
 	}
 	return nil
+}
+
+// clusterStopNote begins a line of its own, if the ClusterPolicy keeps every pool waiting. What cannot be read is left out.
+func clusterStopNote(ctx context.Context, c client.Reader) string {
+	switch cluster, err := poolpolicy.Limits(ctx, c); {
+	case err != nil || cluster.Frozen() == "":
+		return ""
+	case cluster.Paused() == "":
+		return "\nno node is drained or restarted yet: " + cluster.Frozen()
+	default:
+		return "\nno node moves yet: " + cluster.Paused()
+	}
 }
 
 func pauseCluster(ctx context.Context, c client.Client, paused bool) (outcome, error) {

@@ -116,6 +116,9 @@ func (r *resumer) resume(ctx context.Context, c client.Client, named, every []mc
 		}
 		outcomes = append(outcomes, moveOutcomes...)
 	}
+	if len(outcomes) > 0 && !cluster {
+		outcomes[len(outcomes)-1].Message += clusterStopNote(ctx, c)
+	}
 	return outcomes, nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
 	"github.com/spf13/cobra"
@@ -32,7 +33,7 @@ func rollbackCommand() *cobra.Command {
 With --pool, pin that pool of a cluster to a rendered config that it has retained. Nodes move under the pool's
 budget. The default is the last config that all its nodes in service ran before the present target. While a pool is pinned,
 changes to its MachineConfigs are rendered but not rolled out; --unpin ends that. Going back does not wait for a
-maintenance window, unless --in-window asks it to.
+maintenance window, unless --in-window asks it to. It lists what going back changes, and --dry-run does only that.
 
 Other pools that have the same change, as custom pools have the workers', are named. On a terminal you are asked whether to
 take them back too; --with-others does so unasked.`
@@ -46,14 +47,18 @@ take them back too; --with-others does so unasked.`
 	flags.BoolVar(&r.unpin, "unpin", false, "with --pool: follow the MachineConfigs again")
 	flags.BoolVar(&r.inWindow, "in-window", false, "with --pool: restart and reboot only in the pool's maintenance windows")
 	flags.BoolVar(&r.withOthers, "with-others", false, "with --pool: also take back the other pools that have the same change")
-	for _, name := range []string{"to", "in-window", "with-others"} {
+	flags.BoolVar(&r.dryRun, "dry-run", false, "with --pool: show where the pool would go and what that changes, and pin nothing")
+	for _, name := range []string{"to", "in-window", "with-others", "dry-run"} {
 		cmd.MarkFlagsMutuallyExclusive(name, "unpin")
 	}
 	onHost := cmd.RunE
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if !flags.Changed("pool") {
-			if err := refuseFlags(cmd, "needs --pool", "to", "unpin", "in-window", "with-others", "kubeconfig", "context"); err != nil {
+			if err := refuseFlags(cmd, "needs --pool", "to", "unpin", "in-window", "with-others", "dry-run", "kubeconfig", "context"); err != nil {
 				return err
+			}
+			if len(args) == 1 && strings.ContainsFunc(args[0], unicode.IsLetter) {
+				return fmt.Errorf("%q is not a generation's number; put --pool before a pool", args[0])
 			}
 			return onHost(cmd, args)
 		}
@@ -86,8 +91,8 @@ func refuseFlags(cmd *cobra.Command, why string, names ...string) error {
 
 // rollback is the verb's form for a pool.
 type rollback struct {
-	pool, to                    string
-	unpin, inWindow, withOthers bool
+	pool, to                            string
+	unpin, inWindow, withOthers, dryRun bool
 }
 
 // run pins the named pool before it looks at the others, since that is what cannot wait.
@@ -116,9 +121,13 @@ func (r *rollback) run(cmd *cobra.Command, c client.Client) ([]outcome, error) {
 	if err != nil {
 		return nil, err
 	}
+	done.Message += clusterStopNote(cmd.Context(), c)
 	if r.unpin {
 		done.Message += stillPinned(pools, pool.Name)
 		return []outcome{done}, nil
+	}
+	if err := done.listChanges(cmd.Context(), c, pool.Spec.Configuration.Name, to); err != nil {
+		cmd.PrintErrf("warning: cannot tell what going back changes: %v\n", err)
 	}
 	others, err := r.rollBackOthers(cmd, c, pool, to)
 	return append([]outcome{done}, others...), err
@@ -140,6 +149,9 @@ func readRestored(ctx context.Context, c client.Client, name string) (pools []mc
 // pin pins a pool to a config or, given none, unpins it.
 func (r *rollback) pin(ctx context.Context, c client.Client, pool *mcfgv1.MachineConfigPool, to string) (outcome, error) {
 	next, message := pool.DeepCopy(), "follows its MachineConfigs"
+	if pending := pool.Annotations[protocol.PendingConfigKey]; pending != "" {
+		message += ", which render to " + pending
+	}
 	protocol.Annotate(&next.ObjectMeta, protocol.PinnedConfigKey, to)
 	delete(next.Annotations, protocol.RollbackInWindowKey)
 	delete(next.Annotations, protocol.ManifestPinKey)
@@ -148,6 +160,9 @@ func (r *rollback) pin(ctx context.Context, c client.Client, pool *mcfgv1.Machin
 	}
 	if to != "" {
 		message = fmt.Sprintf("is pinned to %s; once its MachineConfigs are mended, run: nodetend rollback --pool %s --unpin", to, pool.Name)
+		if r.dryRun {
+			message = "would be pinned to " + to
+		}
 		// The policy only adds to the message, so one that cannot be read does not stop the way back.
 		if policy, _ := poolpolicy.Get(ctx, c, pool.Name); len(policy.Rollout.Windows) > 0 {
 			message += "\n" + windowNote(next, to)
@@ -155,6 +170,9 @@ func (r *rollback) pin(ctx context.Context, c client.Client, pool *mcfgv1.Machin
 	}
 	if pool.Spec.Paused {
 		message += "\nit is paused, so no node moves until: nodetend resume " + pool.Name
+	}
+	if r.dryRun {
+		return poolOutcome(pool, false, message), nil
 	}
 	err := patchPool(ctx, c, pool, func(p *mcfgv1.MachineConfigPool) { p.Annotations = next.Annotations })
 	return poolOutcome(pool, !maps.Equal(pool.Annotations, next.Annotations), message), err

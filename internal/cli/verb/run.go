@@ -42,7 +42,11 @@ func Run(root *cobra.Command) int {
 	case errors.Is(err, ErrFound):
 		return 1
 	default:
-		fmt.Fprintln(root.ErrOrStderr(), "error:", printable.Text(err.Error()))
+		message := err.Error()
+		if ctx.Err() != nil {
+			message = strings.ReplaceAll(message, context.Canceled.Error(), "interrupted")
+		}
+		fmt.Fprintln(root.ErrOrStderr(), "error:", printable.Text(message))
 		return 2
 	}
 }

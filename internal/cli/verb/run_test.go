@@ -1,6 +1,8 @@
 package verb_test
 
 import (
+	"fmt"
+	"os"
 	"strings"
 	"testing"
 
@@ -36,5 +38,22 @@ func TestAMistypedSubcommandIsNamedWithItsNearest(t *testing.T) {
 		if status := verb.Run(root); status != 2 || !strings.Contains(said.String(), want) {
 			t.Errorf("%s: status %d, and %q", args, status, &said)
 		}
+	}
+}
+
+func TestAnInterruptIsCalledOne(t *testing.T) {
+	root := &cobra.Command{Use: "tool", RunE: func(cmd *cobra.Command, _ []string) error {
+		self, _ := os.FindProcess(os.Getpid())
+		if err := self.Signal(os.Interrupt); err != nil {
+			t.Skip(err)
+		}
+		<-cmd.Context().Done()
+		return fmt.Errorf("write /etc/a: %w", cmd.Context().Err())
+	}}
+	var said strings.Builder
+	root.SetErr(&said)
+	root.SetArgs([]string{})
+	if status := verb.Run(root); status != 2 || said.String() != "error: write /etc/a: interrupted\n" {
+		t.Errorf("status %d, and %q", status, &said)
 	}
 }

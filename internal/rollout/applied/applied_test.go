@@ -176,7 +176,9 @@ func TestNoChangeOfAnyKindIsDoneBeforeItsLastNode(t *testing.T) {
 			s.wantEachStep(s.apply(write("it", "worker", "moved")), s.nodes...)
 			// The nodes that lose it are reached too.
 			s.wantEachStep(s.apply(write("it", "infra", "back")), slices.Concat(infra, workers)...)
-			s.wantEachStep(s.delete(RefTo(kind, "it")), infra...)
+			deletion := s.delete(RefTo(kind, "it"))
+			s.wantEachStep(deletion, infra...)
+			s.want(deletion, rollout.Ready, rollout.ReasonInEffect, "gone from every node")
 			s.want(s.apply(write("it", "typo", "new")), rollout.Stalled, rollout.ReasonNotSelected, kind+" it reaches no pool")
 		})
 	}

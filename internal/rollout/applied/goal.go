@@ -72,7 +72,11 @@ func (v *View) Judge(goal Goal) Result {
 			result.Pools = append(result.Pools, of)
 		}
 	}
-	if result.State == "" {
+	switch {
+	case result.State != "":
+	case goal.Deleted && len(result.Pools) == 0:
+		result.Progress = rollout.InEffect("gone from every node")
+	default:
 		result.Progress = rollout.InEffect(describeDone(result.Pools))
 	}
 	return result

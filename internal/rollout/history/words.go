@@ -27,7 +27,7 @@ func (r *recorder) notify(event Event, e *Entry, detail string) {
 			lines = append(lines, "It was pinned"+e.Author.Suffix()+".")
 		}
 		for _, object := range ro.Objects[:min(len(ro.Objects), 5)] {
-			lines = append(lines, object.String())
+			lines = append(lines, ro.Describe(object))
 		}
 		if more := len(ro.Objects) + ro.MoreObjects - 5; more > 0 {
 			lines = append(lines, fmt.Sprintf("and %d more objects", more))
@@ -68,7 +68,12 @@ func (a Author) Suffix() (text string) {
 	return text
 }
 
-func (o Object) String() string {
+// Describe words one of a rollout's objects. A pin changes no object: it takes the nodes to an earlier version.
+func (r *Rollout) Describe(o Object) string {
+	if r.Pinned {
+		verb := map[disruption.Op]string{disruption.Add: "brought back", disruption.Remove: "left out"}[o.Op]
+		return fmt.Sprintf("%s %s %s by the pin", o.Kind, o.Name, cmp.Or(verb, "taken back"))
+	}
 	verb := map[disruption.Op]string{disruption.Add: "added", disruption.Remove: "removed"}[o.Op]
 	if o.Through != "" {
 		verb = "changed through " + o.Through

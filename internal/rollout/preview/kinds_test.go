@@ -216,6 +216,17 @@ func TestAPauseInTheInputIsPreviewed(t *testing.T) {
 	}
 }
 
+func TestTheDrainForANewKubeletProgramIsNoted(t *testing.T) {
+	policy := object("operator.openshift.io/v1", "MachineConfiguration", "name: cluster",
+		"spec: {nodeDisruptionPolicy: {files: [{path: /usr/local/bin, actions: [{type: None}]}]}}")
+	for program, want := range map[string]bool{"k3s": true, "jq": false} {
+		result, _ := change{input: []string{policy, fileConfig("a", "/usr/local/bin/"+program)}}.on(t, settled(t))
+		if notes := strings.Join(result.Pools[0].Notes, "\n"); strings.Contains(notes, "would be drained too") != want {
+			t.Errorf("%s gives the notes %q", program, notes)
+		}
+	}
+}
+
 func TestPromotionAndFollowingArePreviewed(t *testing.T) {
 	policy := object("nodetend.io/v1alpha1", "PoolPolicy", "name: worker", "spec: {rollout: {canary: {promotion: Manual}, follow: {pool: probe, after: 24h}}}")
 	result, _ := change{input: []string{policy, fileConfig("a", "/a")}}.on(t, settled(t, poolFor("probe", "worker, probe", "")))

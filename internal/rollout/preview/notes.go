@@ -2,12 +2,15 @@ package preview
 
 import (
 	"fmt"
+	"path"
 	"slices"
+	"strings"
 	"time"
 
 	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
 
 	"github.com/nodetend/nodetend/api/v1alpha1"
+	"github.com/nodetend/nodetend/internal/patching/kubeversion"
 	"github.com/nodetend/nodetend/internal/rollout"
 	"github.com/nodetend/nodetend/internal/rollout/disruption"
 	"github.com/nodetend/nodetend/internal/rollout/membership"
@@ -20,6 +23,16 @@ func (p *Pool) notef(format string, args ...any) {
 
 func (p *Pool) disturbs() bool {
 	return p.Disruption > disruption.DisruptNone || slices.ContainsFunc(p.Nodes, func(n *Node) bool { return n.Disruption > disruption.DisruptNone })
+}
+
+// noteKubelet tells of a drain that only a node can decide on, by running the program.
+func (p *Pool) noteKubelet() {
+	for _, c := range p.Changes {
+		isKubelet := slices.Contains([]kubeversion.Component{kubeversion.Kubelet, kubeversion.K3s, kubeversion.RKE2}, kubeversion.OfProgram(path.Base(c.Path)))
+		if isKubelet && strings.HasSuffix(path.Dir(c.Path), "bin") && c.Op != disruption.Remove && p.Disruption < disruption.DisruptDrain {
+			p.notef("each node would be drained too, if %s is a new minor version", c.Path)
+		}
+	}
 }
 
 // leads reports whether a pool is another, or is one that the other follows. Such a pool has only borrowed worker's wish to follow.
@@ -64,6 +77,7 @@ func (p *predictor) annotate(pool *Pool, next *mcfgv1.MachineConfig) {
 		}
 		return
 	}
+	pool.noteKubelet()
 	if name := pool.step.PolicyName; name != "" && name != pool.Name {
 		pool.notef("it has no PoolPolicy of its own, and follows %s's", name)
 	}

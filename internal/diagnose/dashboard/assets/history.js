@@ -6,6 +6,7 @@ import { marks, paths } from "./paths.js";
 const titles = {
   Pause: "Paused", ClusterPause: "Cluster paused", Pin: "Pinned to", Hold: "Held back", NodeHold: "Node held", Exempt: "Node exempted", Reboot: "Reboot", Move: "Node moved from", Promotion: "Promoted",
 };
+const pinMarks = { add: "brought back by the pin", modify: "taken back by the pin", remove: "left out by the pin" };
 const outcomeTones = { Running: "working", Completed: "updated", Halted: "degraded", Superseded: "waiting" };
 const costs = { none: "no disruption", restart: "restarts", drain: "drains", reboot: "drains and reboots" };
 
@@ -25,7 +26,7 @@ function rollout({ rollout: r, config, began, behind, has, end }, ofNode) {
     !ofNode && r.behind && h("p", null, "Among those left behind: ", commas(r.behind.map(nodeLink)), "."),
     r.halt && !r.failures && h("p", null, `The pool halted: ${r.halt}`),
     h("ul", null,
-      r.objects?.map((object) => h("li", null, `${object.kind} `, objectLink(object.kind, object.name), ` ${marks[object.op]}`, object.through && h("span.literal", null, ` through ${object.through}`), author(object))),
+      r.objects?.map((object) => h("li", null, `${object.kind} `, objectLink(object.kind, object.name), ` ${(r.pinned ? pinMarks : marks)[object.op]}`, object.through && h("span.literal", null, ` through ${object.through}`), author(object))),
       r.moreObjects && h("li", null, `and ${plural(r.moreObjects, "more object")}`),
       r.failures?.map((failure) => h("li.failure", null, h("b", null, failure.kind), " on ", nodeLink(failure.node),
         `${failure.rolledBack ? ", which was rolled back" : ""}: ${failure.message}`))),
