@@ -3,6 +3,7 @@ package rollout
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/nodetend/nodetend/internal/rollout/protocol"
 )
@@ -13,7 +14,7 @@ type pace struct {
 	canary bool
 	// following is set while the target waits for the pool that this one follows.
 	following bool
-	// room is how many more members may be given the target.
+	// room is how many more members may be given the target. It is negative where too many have been.
 	room int
 	// waiting says what the others wait for when there is no room.
 	waiting string
@@ -65,7 +66,7 @@ func (p *pool) findPace() pace {
 	empty := len(p.Members) == 0
 	proven = proven || (empty && (lastGood == "" || (leader == nil && !p.NeedsPromotion())))
 	if canary := p.Policy.Rollout.Canary; leader != nil && !proven {
-		result.following, result.canary, result.room = true, canary != nil, 0
+		result.following, result.canary, result.room = true, canary != nil, -underWay
 		p.holdFor(leader, &result)
 	} else if canary == nil || known {
 		proven = proven || len(updated) > 0
@@ -94,6 +95,21 @@ func (p *pool) findPace() pace {
 		p.Joining = p.target
 	}
 	return result
+}
+
+// callBackSurplus takes an unproven target from the members that got it before a canary or a leader was asked for, and that
+// still wait to begin, as for a window. The last in the order go first.
+func (p *pool) callBackSurplus() {
+	for _, s := range slices.Backward(p.Members) {
+		if p.pace.room >= 0 || (!p.pace.canary && !p.pace.following) {
+			return
+		}
+		n := s.Node
+		if n.Marks.Desired == p.target && n.Current != p.target && n.Current != "" && n.Unhealthy == "" && !n.claimed() && !s.granted() && !n.begun() {
+			s.cancel(p.Now)
+			p.pace.room++
+		}
+	}
 }
 
 // recordGoodConfigs records the target as good once every member in service has it.

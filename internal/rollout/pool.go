@@ -61,6 +61,7 @@ func (p *pool) decide() {
 	for _, s := range p.Members {
 		p.settle(s)
 	}
+	p.callBackSurplus()
 	for _, s := range p.Members {
 		p.serveRequest(s)
 	}

@@ -175,3 +175,26 @@ func TestLeaderThatBorrowsWorkersPolicyDoesNotFollowItself(t *testing.T) {
 	w.after(time.Hour)
 	w.wantOn("old", "")
 }
+
+func TestACanaryOrALeaderCountsForNodesThatWaitForTheirWindow(t *testing.T) {
+	night := []v1alpha1.Window{{Start: "23:00", End: "23:30"}}
+	for want, added := range map[string]v1alpha1.RolloutPolicy{
+		"p-0": {Canary: &v1alpha1.Canary{Soak: "10m", Promotion: v1alpha1.PromotionManual}},
+		"":    {Follow: &v1alpha1.Follow{Pool: "staging", After: "24h"}},
+	} {
+		w := newWorld(t).addPool("p", 4, 4, paced(v1alpha1.RolloutPolicy{Windows: night})).addPool("staging", 1, 1, v1alpha1.PoolPolicySpec{})
+		w.target("p", "reboot")
+		w.settle()
+		w.wantWaiting("p-3", "the next maintenance window")
+
+		// The same edit ends the wait for the window.
+		w.Policies[0].Spec.Rollout = added
+		w.settle()
+		w.after(time.Hour)
+		w.wantOn("reboot", want)
+
+		w.pool("p").Annotations[protocol.PromotedConfigKey] = "reboot"
+		w.after(25 * time.Hour)
+		w.wantOn("reboot", "p-0 p-1 p-2 p-3")
+	}
+}
