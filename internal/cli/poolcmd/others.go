@@ -49,7 +49,7 @@ func (r *rollback) rollBackOthers(cmd *cobra.Command, c client.Client, pool *mcf
 			if r.inWindow {
 				words = append(words, "--in-window")
 			}
-			how := "to take it back too, run"
+			how := "--with-others takes a pool only to its last good or its previous config; to take it back further, run"
 			if other.Ran {
 				how = "to take it back too, add --with-others, or run"
 			}

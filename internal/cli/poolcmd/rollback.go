@@ -48,7 +48,7 @@ take them back too; --with-others does so unasked.`
 	flags.BoolVar(&r.inWindow, "in-window", false, "with --pool: restart and reboot only in the pool's maintenance windows")
 	flags.BoolVar(&r.withOthers, "with-others", false, "with --pool: also take back the other pools that have the same change")
 	flags.BoolVar(&r.dryRun, "dry-run", false, "with --pool: show where the pool would go and what that changes, and pin nothing")
-	for _, name := range []string{"to", "in-window", "with-others", "dry-run"} {
+	for _, name := range []string{"to", "in-window", "with-others"} {
 		cmd.MarkFlagsMutuallyExclusive(name, "unpin")
 	}
 	onHost := cmd.RunE
@@ -149,6 +149,9 @@ func readRestored(ctx context.Context, c client.Client, name string) (pools []mc
 // pin pins a pool to a config or, given none, unpins it.
 func (r *rollback) pin(ctx context.Context, c client.Client, pool *mcfgv1.MachineConfigPool, to string) (outcome, error) {
 	next, message := pool.DeepCopy(), "follows its MachineConfigs"
+	if r.dryRun {
+		message = "would follow its MachineConfigs"
+	}
 	if pending := pool.Annotations[protocol.PendingConfigKey]; pending != "" {
 		message += ", which render to " + pending
 	}
