@@ -16,6 +16,7 @@ import (
 
 	"github.com/nodetend/nodetend/api/v1alpha1"
 	"github.com/nodetend/nodetend/internal/machineconfig/desired"
+	"github.com/nodetend/nodetend/internal/machineconfig/filesource"
 	"github.com/nodetend/nodetend/internal/rollout/protocol"
 	"github.com/nodetend/nodetend/test/testcluster"
 )
@@ -109,6 +110,24 @@ func TestNodeReadsOnlyItsOwnPoolsSnapshots(t *testing.T) {
 	p.patch(member, fmt.Sprintf(`{"metadata":{"annotations":{%q:"outside"}}}`, protocol.PoolKey))
 	former := asNode(t, "private-a")
 	testcluster.Eventually(t, "a former member's access ends", func() error { return denied(former, fs.Status.Snapshot) })
+}
+
+func TestAFrozenFileOutlastsATypoInItsPoolsButNotTheirRemoval(t *testing.T) {
+	p := newPool(t, "frozen")
+	addPool(t, "other")
+	secret, fs := p.addSecret("last-good"), p.addSource(v1alpha1.FileSourceSpec{Secret: p.token()})
+	p.patch(fs, `{"spec":{"pools":["frozen","other"]}}`)
+	p.awaitCondition(fs, v1alpha1.FileSourceGenerated, metav1.ConditionTrue)
+	must(t, cluster.Client.Delete(t.Context(), secret))
+	p.awaitCondition(fs, v1alpha1.FileSourceFrozen, metav1.ConditionTrue)
+
+	generated := named(filesource.ConfigName(fs, p.name))
+	p.patch(fs, `{"spec":{"pools":["forzen","other"]}}`)
+	p.awaitCondition(fs, v1alpha1.FileSourceFrozen, metav1.ConditionTrue)
+	must(t, cluster.Client.Get(t.Context(), client.ObjectKeyFromObject(generated), generated))
+
+	p.patch(fs, `{"spec":{"pools":["other"]}}`)
+	p.awaitGone(generated)
 }
 
 func TestVanishedSourceFreezesTheFileUntilItIsBack(t *testing.T) {

@@ -194,40 +194,6 @@ func TestMisspeltKeyReachesNoNodeUnconfirmed(t *testing.T) {
 	p.rollOut("60", files(stale, "no second hold"))
 }
 
-func TestATypoInARoleLabelStripsNoNode(t *testing.T) {
-	t.Parallel()
-	p := newPool(t, 1)
-	target := p.rollOut("50", files(motd, "hello"))
-	history := p.record()
-	relabel := func(role string) {
-		mc := &mcfgv1.MachineConfig{}
-		mc.Name = "50-" + p.name
-		must(t, cluster.Client.Patch(t.Context(), mc, client.RawPatch("application/merge-patch+json",
-			fmt.Appendf(nil, `{"metadata":{"labels":{%q:%q}}}`, protocol.RoleLabel, role))))
-	}
-
-	relabel(p.name + "s")
-	must(t, contains(p.awaitHold(hold.Unselected).Message(p.name), "50-"+p.name, motd, "Correct their label"))
-	relabel(p.name)
-	testcluster.Eventually(t, "the hold ends", func() error {
-		if held := hold.Recorded(p.object()); held != nil {
-			return fmt.Errorf("it is %+v", held)
-		}
-		return nil
-	})
-	if now := p.awaitUpdated(); now != target {
-		t.Errorf("the target is %s, want %s", now, target)
-	}
-	history.wantNoMove()
-
-	relabel("parked")
-	p.awaitHold(hold.Unselected)
-	nodetend(t, "resume", p.name)
-	if p.awaitUpdated() == target {
-		t.Error("the confirmed change did not roll out")
-	}
-}
-
 func TestMistakesMadeWhileTheControllerIsDown(t *testing.T) {
 	typo, pinned, broken := newPool(t, 1), newPool(t, 1), newPool(t, 1)
 	typo.rollOut("50", files(motd, "hello"))

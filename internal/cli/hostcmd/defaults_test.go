@@ -196,3 +196,29 @@ func TestAModeThatOpensAPrivateFileIsNamed(t *testing.T) {
 		t.Error(said)
 	}
 }
+
+func TestAMisspeltRoleOrDistributionTakesNothingOffTheHost(t *testing.T) {
+	configs := func(role, distribution string) string {
+		return saved(t, "configs.yaml", fmt.Sprintf(`apiVersion: nodetend.io/v1alpha1
+kind: HostConfig
+metadata: {name: a, labels: {machineconfiguration.openshift.io/role: %s}}
+spec: {when: {os: [%s]}, config: {ignition: {version: 3.5.0}, storage: {files: [{path: /etc/a, contents: {inline: ours}}]}}}
+---
+apiVersion: machineconfiguration.openshift.io/v1
+kind: MachineConfig
+metadata: {name: b, labels: {machineconfiguration.openshift.io/role: worker}}
+spec: {config: {ignition: {version: 3.5.0}}}`, role, distribution))
+	}
+	for _, c := range []struct{ role, distribution, meant string }{
+		{"wroker", "debian", "worker"}, {"worker", "debain", "debian"}, {"worker2", "debian", ""}, {"worker", "sled", ""},
+	} {
+		f := newFolder(t)
+		f.write("/etc/os-release", "ID=debian\n")
+		f.run(0, "apply", "-f", configs("worker", "debian"))
+		if next := configs(c.role, c.distribution); c.meant == "" {
+			contains(t, f.run(0, "apply", "--pool", "worker", "-f", next), "remove", "/etc/a")
+		} else {
+			contains(t, f.run(2, "apply", "--pool", "worker", "-f", next), "would lose /etc/a", fmt.Sprintf("did you mean %q", c.meant))
+		}
+	}
+}

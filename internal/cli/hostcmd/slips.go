@@ -37,10 +37,10 @@ func (in *inputs) refuseLoss(h *host.Host, plan *host.Plan) error {
 	if len(lost) == 0 {
 		return nil
 	}
-	var keys strings.Builder
+	var slips strings.Builder
 	for _, slip := range in.slips[:min(len(in.slips), 5)] {
-		keys.WriteString("\n  " + slip.String())
+		slips.WriteString("\n  " + slip.String())
 	}
-	return fmt.Errorf("the host would lose %s, perhaps only through a mistaken key, so nothing was changed; correct or remove it:%s",
-		protocol.FirstFew(lost, 3, ", "), keys.String())
+	return fmt.Errorf("the host would lose %s, perhaps only through a slip, so nothing was changed; correct or remove it:%s",
+		protocol.FirstFew(lost, 3, ", "), slips.String())
 }

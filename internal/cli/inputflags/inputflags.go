@@ -63,7 +63,7 @@ type Input struct {
 	Policy disruption.Policy
 	// Result can print Rendered.
 	Result *render.Result
-	// Slips are the warnings about keys that were meant to say something, and do not.
+	// Slips are the warnings about what was meant to have an effect, and has none.
 	Slips diagnostics.List
 }
 
@@ -106,7 +106,7 @@ func (f *Flags) Load(cmd *cobra.Command) (*Input, error) {
 		problems = append(problems, chosen.Problems...)
 	}
 	policy, found := Policy(set)
-	problems = append(problems, found...)
+	problems = slices.Concat(problems, found, chosen.misspeltRoles())
 	chosen.options.ParsedOnly = f.ParsedOnly
 	result := chosen.Render()
 	problems = append(problems, result.Problems...)

@@ -14,6 +14,24 @@ import (
 	"github.com/nodetend/nodetend/internal/rollout/protocol"
 )
 
+// misspeltRoles warns of each config that the pool leaves out for a near miss of worker or master. Custom pools' names may well be alike.
+func (s *Selection) misspeltRoles() (problems diagnostics.List) {
+	meant := membership.Worker
+	if s.Pool == membership.Master {
+		meant = membership.Master
+	}
+	for _, mc := range s.set.MachineConfigs {
+		if len(s.Configs) == 0 || membership.NearPool(role(mc), []string{meant}) == "" || slices.Contains(s.Configs, mc) ||
+			slices.ContainsFunc(s.set.Pools, func(pool *mcfgv1.MachineConfigPool) bool { return pool.Name == role(mc) }) {
+			continue
+		}
+		var found diagnostics.List
+		found.NearMissf("metadata.labels", "it is left out, since its role is %q; did you mean %q?", role(mc), meant)
+		problems = append(problems, render.About(found, mc)...)
+	}
+	return problems
+}
+
 // Strays finds the configs that a cluster would give to no pool, and names the pools that only they speak of.
 // An input that defines no pool may have its pools elsewhere, so there only a near miss counts. The pool named is taken to exist.
 func Strays(set *load.Set, named string) (problems diagnostics.List, phantoms []string) {

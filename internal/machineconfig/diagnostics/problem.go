@@ -32,7 +32,8 @@ type Problem struct {
 	Message string `json:"message"`
 	// BadKey marks a warning about an unknown, misplaced or repeated key, or one that lacks its counterpart, which strict reading refuses.
 	BadKey bool `json:"-"`
-	// Slip marks a bad key that is evidently meant to say something: a misspelt, misplaced or repeated one.
+	// Slip marks a warning about something that is evidently meant to have an effect, and has none: a misspelt,
+	// misplaced or repeated key, or a near miss of a name.
 	Slip bool `json:"-"`
 	// Object lets whoever read the object from a file fill in File and Line.
 	Object metav1.Object `json:"-"`
@@ -75,6 +76,12 @@ func (l *List) BadKeyf(field, format string, args ...any) {
 // Slipf is BadKeyf for a slip.
 func (l *List) Slipf(field, format string, args ...any) {
 	l.BadKeyf(field, format, args...)
+	(*l)[len(*l)-1].Slip = true
+}
+
+// NearMissf adds a warning about a value that seems to be a slip for another. It may be right, so strict reading takes it.
+func (l *List) NearMissf(field, format string, args ...any) {
+	l.Warnf(field, format, args...)
 	(*l)[len(*l)-1].Slip = true
 }
 

@@ -24,6 +24,9 @@ var distributions = map[string][]string{
 	"flatcar": {"coreos"}, "cos": nil, "azurelinux": nil, "arch": nil, "photon": nil,
 }
 
+// otherIDs are real, as an ID or in an ID_LIKE, and so are no slips for a well-known one.
+var otherIDs = []string{"sled", "sles_sap", "suse", "opensuse", "coreos", "alinux", "eurolinux", "cloudlinux", "uos", "devuan", "talos", "nixos"}
+
 // Distribution gives a well-known ID with its ID_LIKE, and any other ID alone.
 func Distribution(id string) []string { return append([]string{id}, distributions[id]...) }
 
@@ -46,8 +49,8 @@ func (v *validator) when(when *v1alpha1.HostConditions) {
 		switch {
 		case !osID.MatchString(id):
 			v.Errorf(item(field+".os", i), "%.70q is not an ID of os-release, which is in lower case, such as debian or rhel%s", id, didYouMean(meant))
-		case meant != "" && meant != id:
-			v.Warnf(item(field+".os", i), "no well-known distribution has the ID %q%s", id, didYouMean(meant))
+		case meant != "" && meant != id && !slices.Contains(otherIDs, id):
+			v.NearMissf(item(field+".os", i), "no well-known distribution has the ID %q%s", id, didYouMean(meant))
 		}
 	}
 	for i, version := range when.OSVersion {

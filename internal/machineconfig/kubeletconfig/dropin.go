@@ -97,6 +97,20 @@ func Unaimed(selector *metav1.LabelSelector) string {
 	return "spec.machineConfigPoolSelector (" + parsed.String() + ") matches the labels of no MachineConfigPool"
 }
 
+// UnaimedObjects names, as Kind/name, the objects that select no pool.
+func (in Inputs) UnaimedObjects() (names []string) {
+	unaimed := func(selector *metav1.LabelSelector) bool {
+		return !slices.ContainsFunc(in.Pools, func(pool *mcfgv1.MachineConfigPool) bool { return in.aims(selector, pool) })
+	}
+	for _, k := range chosen(in.Kubelet, func(k *mcfgv1.KubeletConfig) bool { return unaimed(k.Spec.MachineConfigPoolSelector) }) {
+		names = append(names, kubeletKind+"/"+k.Name)
+	}
+	for _, c := range chosen(in.Runtime, func(c *mcfgv1.ContainerRuntimeConfig) bool { return unaimed(c.Spec.MachineConfigPoolSelector) }) {
+		names = append(names, runtimeKind+"/"+c.Name)
+	}
+	return names
+}
+
 func (in Inputs) aims(selector *metav1.LabelSelector, pool *mcfgv1.MachineConfigPool) bool {
 	parsed, err := metav1.LabelSelectorAsSelector(selector)
 	return in.IgnoreSelectors || (err == nil && !parsed.Empty() && parsed.Matches(labels.Set(pool.Labels)))

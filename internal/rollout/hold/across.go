@@ -38,6 +38,9 @@ func Judge(in Input) Verdict {
 		slices.SortFunc(others, func(a, b *finding) int { return strings.Compare(a.pool, b.pool) })
 		spread(append(others, own))
 	}
+	if own.Fields = in.misaimed(own.pruned); own.Fields.Count > 0 && own.Cause == "" {
+		own.Cause, own.Stops = Misaimed, false
+	}
 	if own.Keys = in.newBadKeys(); own.Keys.Count > 0 && own.Cause == "" {
 		own.Cause, own.Stops = BadKey, false
 	}

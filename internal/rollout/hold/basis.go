@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/nodetend/nodetend/internal/machineconfig/hostconfig"
-	"github.com/nodetend/nodetend/internal/machineconfig/render"
 	"github.com/nodetend/nodetend/internal/rollout/protocol"
 )
 
@@ -52,17 +51,6 @@ func (b Basis) selected(mc *mcfgv1.MachineConfig) bool {
 // A generated one exists for a moment after the object that it was made from is gone.
 func deselected(pool *mcfgv1.MachineConfigPool, was Basis, mc *mcfgv1.MachineConfig) bool {
 	return mc != nil && was.selected(mc) && !(Basis{Selector: pool.Spec.MachineConfigSelector}).selected(mc)
-}
-
-// unselected reports whether a MachineConfig that a person wrote still exists, and reaches no pool.
-func unselected(pools []*mcfgv1.MachineConfigPool, mc *mcfgv1.MachineConfig) bool {
-	if mc == nil || mc.DeletionTimestamp != nil || madeFrom(mc.Name) != "" {
-		return false
-	}
-	return !slices.ContainsFunc(pools, func(pool *mcfgv1.MachineConfigPool) bool {
-		selected, _ := render.Select(pool, []*mcfgv1.MachineConfig{mc}) // A faulty selector selects nothing.
-		return len(selected) > 0
-	})
 }
 
 // generatedName matches the names that nodetend gives what it generates. The name is all that is left of a deleted one.

@@ -33,6 +33,8 @@ const (
 	SelectorChanged Cause = "SelectorChanged"
 	// Unselected is the loss of a MachineConfig that still exists, and whose labels no pool selects any more.
 	Unselected Cause = "Unselected"
+	// Misaimed is the same for a FileSource, a KubeletConfig or a ContainerRuntimeConfig that asks for a pool which does not exist.
+	Misaimed Cause = "Misaimed"
 	// MostDropped is the loss of most of the MachineConfigs that the pool last completed.
 	MostDropped Cause = "MostDropped"
 	// SlowPrune is the same loss in steps, of which the pool has completed some.
@@ -62,6 +64,8 @@ type Hold struct {
 	Earlier Names `json:"earlier,omitzero"`
 	// Keys describes the keys of BadKey. A hold with another cause may have some too.
 	Keys Names `json:"keys,omitzero"`
+	// Fields names the fields of Misaimed.
+	Fields Names `json:"fields,omitzero"`
 	Loss
 	// Stops is set when the present target has lost some of those MachineConfigs already, so that its rollout must stop.
 	Stops bool `json:"stops,omitempty"`
@@ -149,6 +153,8 @@ func (h *Hold) whyLost() string {
 		return "the pool's machineConfigSelector changed, and drops " + h.kinds() + " that still exist"
 	case Unselected:
 		return "it drops " + h.kinds() + " that still exist, and whose labels no pool selects"
+	case Misaimed:
+		return "it drops an object that still exists, and asks for a pool that does not, in " + h.Fields.String()
 	case CRDDeleted:
 		return "the CRD " + h.CRD + " was deleted, and its objects with it"
 	case MostDropped:
@@ -170,6 +176,8 @@ func (h *Hold) Cure() string {
 		return "Correct the selector"
 	case Unselected:
 		return "Correct their label " + protocol.RoleLabel
+	case Misaimed:
+		return "Correct that field"
 	case BadKey:
 		return "Correct or remove the key"
 	case CRDDeleted:

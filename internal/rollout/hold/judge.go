@@ -23,6 +23,8 @@ type Input struct {
 	Configs []*mcfgv1.MachineConfig
 	// Pools are all the cluster's pools.
 	Pools []*mcfgv1.MachineConfigPool
+	// Unaimed names, as Kind/name, the KubeletConfigs and ContainerRuntimeConfigs that select none of them.
+	Unaimed []string
 	// Next is the render, and Sources names the MachineConfigs that went into it.
 	Next    *mcfgv1.MachineConfig
 	Sources []string
@@ -96,7 +98,7 @@ func (in Input) alone() *finding {
 	earlier := basis.Prune.missing(in.Sources)
 	isMaster := in.Pool.Name == membership.Master
 	recorded := Recorded(in.Pool)
-	if recorded != nil && (recorded.Cause == BadKey || recorded.Cause == Unselected) {
+	if recorded != nil && slices.Contains([]Cause{BadKey, Unselected, Misaimed}, recorded.Cause) {
 		recorded = nil
 	}
 	switch {
@@ -114,7 +116,7 @@ func (in Input) alone() *finding {
 	case recorded != nil:
 		// MachineConfigs that are restored one by one must not be rolled out one by one.
 		held.Cause = StillDropping
-	case slices.ContainsFunc(held.pruned, func(name string) bool { return unselected(in.Pools, byName[name]) }):
+	case slices.ContainsFunc(held.pruned, func(name string) bool { return in.unselected(byName[name]) }):
 		held.Cause, held.Stops = Unselected, false
 	case completed.sources.Len() > 1:
 		held.wait, held.emptied = Settle, isMaster && onlyGenerated(completed.sources.Difference(dropped)) && !onlyGenerated(dropped)

@@ -20,7 +20,7 @@ func keyID(p diagnostics.Problem) string {
 // IgnoredKeys gives Basis.IgnoredKeys for a render with these problems.
 func IgnoredKeys(problems diagnostics.List) (ids []string) {
 	for _, p := range problems {
-		if p.BadKey {
+		if p.BadKey || p.Slip {
 			ids = append(ids, keyID(p))
 		}
 	}
@@ -36,7 +36,7 @@ func (in Input) newBadKeys() (keys Names) {
 	}
 	known := BasisOf(in.Pool).IgnoredKeys
 	for _, p := range in.Problems {
-		if p.BadKey && !slices.Contains(known, keyID(p)) {
+		if (p.BadKey || p.Slip) && !slices.Contains(known, keyID(p)) {
 			keys.add(p.String())
 		}
 	}

@@ -234,10 +234,8 @@ func (p *predictor) predict(step *rollout.PoolStep) {
 // held asks what the render controller asks. Pools that the preview leaves out count too.
 func (p *predictor) held(pool *mcfgv1.MachineConfigPool, result *render.Result) *hold.Hold {
 	in := hold.AsRecorded(pool, p.then.Configs, result.Config, result.Sources)
-	in.Problems = result.Problems
-	for i := range p.then.Pools {
-		in.Pools = append(in.Pools, &p.then.Pools[i])
-	}
+	objects := p.then.inputs()
+	in.Problems, in.Pools, in.Unaimed = result.Problems, objects.Pools, objects.UnaimedObjects()
 	in.Others = func() (others []hold.Input) {
 		for _, other := range in.Pools {
 			if other.Name == pool.Name || !hold.Follows(other) {

@@ -59,16 +59,17 @@ func (r *sources) Reconcile(ctx context.Context, request reconcile.Request) (rec
 		return reconcile.Result{}, nil
 	}
 	stored := map[string]*mcfgv1.MachineConfig{}
+	var left []*mcfgv1.MachineConfig
 	for i := range list.Items {
 		mc := &list.Items[i]
 		if slices.ContainsFunc(fs.Spec.Pools, func(pool string) bool { return filesource.ConfigName(&fs, pool) == mc.Name }) {
 			stored[mc.Name] = mc
-		} else if err := generated.Remove(ctx, r.client, mc); err != nil {
-			return reconcile.Result{}, err
+		} else {
+			left = append(left, mc)
 		}
 	}
 	if fs.Name == "" {
-		return reconcile.Result{}, nil
+		return reconcile.Result{}, r.remove(ctx, left)
 	}
 	// The versions are read before the contents, so that the status never claims a later one than was copied.
 	versions, unread := r.versions(ctx, &fs)
@@ -78,10 +79,23 @@ func (r *sources) Reconcile(ctx context.Context, request reconcile.Request) (rec
 			return whole.Outcome(err)
 		}
 	}
+	// A pool that is no longer named keeps the file until every named one has it. The MachineConfig for a misspelt pool is what holds that loss.
+	if !slices.ContainsFunc(fs.Spec.Pools, func(pool string) bool { return stored[filesource.ConfigName(&fs, pool)] == nil }) {
+		if err := r.remove(ctx, left); err != nil {
+			return reconcile.Result{}, err
+		}
+	}
 	if err := r.report(ctx, &fs, stored, versions, why); err != nil || !why.transient {
 		return whole.Outcome(err, unread)
 	}
 	return reconcile.Result{}, errors.New(why.message)
+}
+
+func (r *sources) remove(ctx context.Context, configs []*mcfgv1.MachineConfig) (err error) {
+	for _, mc := range configs {
+		err = errors.Join(err, generated.Remove(ctx, r.client, mc))
+	}
+	return err
 }
 
 // snapshot names an immutable copy of the contents. The name is random, so it says nothing of them.

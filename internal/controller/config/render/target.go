@@ -63,7 +63,7 @@ func (r *reconciler) choose(ctx context.Context, pool *mcfgv1.MachineConfigPool,
 		if pin == "" && pool.Annotations[protocol.ConfirmedConfigKey] != result.config.Name {
 			in := hold.Input{
 				Pool: pool, Pools: cluster.Pools, Configs: configs, Next: result.config, Sources: result.sources, Problems: result.problems, DeletedCRD: deleted,
-				Others: func() []hold.Input { return r.others(pool, cluster) },
+				Unaimed: cluster.UnaimedObjects(), Others: func() []hold.Input { return r.others(pool, cluster) },
 			}
 			verdict = hold.Judge(in)
 			basis.Prune = in.PruneAfter(verdict, r.clock.Now())
