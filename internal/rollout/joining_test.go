@@ -70,6 +70,25 @@ func TestNewNodeGetsTheLastProvenConfig(t *testing.T) {
 	}
 }
 
+func TestANewNodeOnWhichTheProvenConfigFailsTriesItOnceAndThenTheTarget(t *testing.T) {
+	for target, want := range map[string]string{"fixed-reboot": "fixed-reboot", "bad-again-reboot": ""} {
+		w := newWorld(t).addPool("p", 0, 1, paced(v1alpha1.RolloutPolicy{Windows: saturdayNights}))
+		w.addNode("p", "older", "bad-reboot")
+		w.target("p", "bad-reboot")
+		w.settle()
+		w.target("p", target)
+		w.settle()
+		w.wantWaiting("older", "the next maintenance window")
+
+		h := w.join("p", "new", true)
+		w.settle()
+		if tried := strings.Join(h.applied, " "); tried != "bad-reboot "+target || h.Confirmed != want {
+			t.Errorf("it has tried %s, and has %q", tried, h.Confirmed)
+		}
+		w.wantCondition("p", Halted, want == "", "")
+	}
+}
+
 func TestNewNodeWithPodsWaitsForTheWindowAndHoldsUpNoOther(t *testing.T) {
 	w := newWorld(t).addPool("p", 2, 1, defaults)
 	w.Policies[0].Spec.Rollout.Windows = saturdayNights

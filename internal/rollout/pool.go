@@ -162,7 +162,7 @@ func (p *pool) goal(n *Node) string {
 	}
 	// Where no other node could prove the target, a new one has to.
 	unproven := p.halt.stands() || p.pace.following || (p.pace.adopted > 0 && (p.pace.canary || p.isNew(n)))
-	if n.Current == "" && unproven && p.Joining != "" && !p.Lost[p.Joining] && p.Joining != n.Marks.Order.Rejected {
+	if n.Current == "" && unproven && p.Joining != "" && !p.Lost[p.Joining] && p.Joining != n.Marks.Order.FailedToJoin {
 		return p.Joining
 	}
 	return p.target
@@ -233,6 +233,11 @@ func (p *pool) settle(s *NodeStep) {
 
 	if stands := order.Rejected == p.target || (n.Current == "" && order.Rejected == p.Joining); p.resuming || !stands {
 		order.Rejected = ""
+	}
+	if p.resuming || n.Current != "" {
+		order.FailedToJoin = ""
+	} else if order.Rejected != "" && order.Rejected == p.Joining {
+		order.FailedToJoin = p.Joining
 	}
 	if n.has(p.target) && n.Report.Request.ID == "" {
 		order.SkippedAt = time.Time{}

@@ -39,6 +39,8 @@ type Order struct {
 	Rollback bool `json:"rollback,omitempty"`
 	// Rejected names a config that failed here. The host keeps its record of that while this stands.
 	Rejected string `json:"rejected,omitempty"`
+	// FailedToJoin names the config for new nodes, if it failed on this one. It outlasts the attempts at the target that follow.
+	FailedToJoin string `json:"failedToJoin,omitempty"`
 	// RetriedAfterOutage names a config that was reverted here during an outage of the API server, and tried again. That happens only once.
 	RetriedAfterOutage string `json:"excused,omitempty"`
 	// Observe names the config that an observe-only node compares itself with.
