@@ -174,6 +174,10 @@ func (p *pool) refusesDisruption(n *Node) (why string, blocked bool) {
 			return b.full(), b.stuck()
 		}
 	}
+	// A Node that has registered again inherits its predecessor's place, unless nodes from another pool have overfilled this one since.
+	if user := p.claims.users[n.Name]; user != nil && user.reservation != nil && len(p.claims.users) > p.claims.limit {
+		return p.claims.full(), p.claims.stuck()
+	}
 	if why := p.budgets.refuses(n); why != "" {
 		return why, true
 	}

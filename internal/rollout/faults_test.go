@@ -144,7 +144,7 @@ func (w *storm) step() {
 		w.setReady(h, random.IntN(4) > 0)
 	case dice < 197 && claimed(h) && !h.annotations().Order.Claim.Drained:
 		w.editOrder(h, func(o *protocol.Order) { o.Claim.Expired = true })
-	case dice < 198 && !claimed(h) && !ReadNode(h.node()).removing():
+	case dice < 198 && !claimed(h) && !cordoned(h) && !ReadNode(h.node()).removing(): // A cordon without its record is someone else's.
 		h.edit(func(n *corev1.Node) { clear(n.Annotations) })
 	case dice < 199:
 		w.ContactSince = w.Now
@@ -267,7 +267,7 @@ func isControlPlane(h *simHost) bool { return membership.ControlPlane(h.node().L
 
 // takenDown looks at what is true of a host, and not at what the controller believes. A dead one's deletion takes nothing down.
 func (w *storm) takenDown(h *simHost) bool {
-	if h.empty && !leaving(h) {
+	if h.empty && (!leaving(h) || h.wasDead) {
 		return false // It serves nobody.
 	}
 	return h.disturbed() || h.missed || claimed(h) || (leaving(h) && !h.wasDead) || (cordoned(h) && !leaving(h))

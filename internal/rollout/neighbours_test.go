@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/nodetend/nodetend/api/v1alpha1"
 	"github.com/nodetend/nodetend/internal/drain"
@@ -107,6 +108,25 @@ func TestTheCordonStaysWhileKuredReliesOnIt(t *testing.T) {
 	if w.wantBoots("p-0 p-1"); h.node().Spec.Unschedulable {
 		t.Error("the cordon outlasts kured and the update")
 	}
+}
+
+func TestACordonThatIsLeftForKuredKeepsItsPlaceFromANodeThatIsNotReady(t *testing.T) {
+	w := newWorld(t).addPool("p", 1, 1, defaults).addPool("q", 1, 1, defaults)
+	w.Limits.MaxUnavailable = new(intstr.FromInt(1))
+	h := w.host("p-0")
+	h.stuck = true
+	w.target("p", "reboot")
+	w.settle()
+	h.edit(func(n *corev1.Node) { n.Annotations[kuredRebootKey] = "2026-03-02T12:00:00Z" })
+	w.setReady(w.host("q-0"), false)
+	w.target("q", "reboot")
+	w.settle()
+	w.wantWaiting("q-0", "the cluster's maxUnavailable (1) is used by p-0 (cordoned)")
+
+	w.deleteNode(h)
+	w.settle()
+	w.wantWaiting("q-0", "is used by p-0 (deleted while it was down")
+	w.wantBoots("")
 }
 
 func TestACordonThatIsTakenOverOutlastsTheUpdate(t *testing.T) {

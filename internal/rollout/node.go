@@ -125,9 +125,14 @@ func (n *Node) down() bool {
 	return n.reservation != nil || (!n.ready() && !n.outOfService()) || n.disrupted()
 }
 
+// takenDown reports whether the rollout has the node down. Under kured its cordon outlasts its claim.
+func (n *Node) takenDown() bool {
+	return n.Marks.Order.Claim.UsesBudgets() || (n.Marks.Cordon && !n.claimed())
+}
+
 // disrupted reports whether it is nodetend that has the node down.
 func (n *Node) disrupted() bool {
-	return n.Marks.Order.Claim.UsesBudgets() || n.Marks.Removal.Granted || (n.reservation != nil && n.reservation.Disrupted)
+	return n.takenDown() || n.Marks.Removal.Granted || (n.reservation != nil && n.reservation.Disrupted)
 }
 
 // whyDown says in a word or two why a node uses a budget, once it has these marks.

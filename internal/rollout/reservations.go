@@ -165,7 +165,7 @@ func (d *decider) keeperOf(r Reservation) *pool {
 // or whose Machine is going, is not awaited. A control-plane node is: etcd still counts on its member.
 func (s *NodeStep) reservation() (Reservation, bool) {
 	n := s.Node
-	claimed := n.Marks.Order.Claim.UsesBudgets() || s.Marks.Order.Claim.UsesBudgets()
+	claimed := n.takenDown() || s.Marks.Order.Claim.UsesBudgets()
 	leaving := s.Marks.Removal.Granted
 	r := Reservation{Node: n.Name, UID: n.Object.UID, Pool: s.Marks.Pool, Zone: n.Zone, ControlPlane: n.ControlPlane, Disrupted: claimed || leaving}
 	if n.ControlPlane {

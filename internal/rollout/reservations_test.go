@@ -87,6 +87,25 @@ func TestAPlaceCarriesOverToTheNodeThatRegistersAgain(t *testing.T) {
 	}
 }
 
+func TestAnInheritedPlaceIsNoneInAPoolThatHasBeenOverfilled(t *testing.T) {
+	w := newWorld(t).addPool("a", 1, 1, defaults).addPool("b", 2, 1, defaults)
+	h := w.host("a-0")
+	h.stuck = true
+	w.target("a", "reboot")
+	w.deleteMachine(w.host("b-0"))
+	w.settle()
+	w.deleteNode(h)
+	w.label("b-0", "pool", "a")
+	w.settle()
+
+	w.registerAgain(h)
+	w.decide()
+	h.RebootRequired = true
+	w.runAgent(h)
+	w.settle()
+	w.wantWaiting("a-0", "the pool's maxUnavailable (1) is used by")
+}
+
 func TestAPlaceOutlastsItsPool(t *testing.T) {
 	w := newWorld(t).addPool("a", 1, 1, defaults).addPool("b", 1, 1, defaults).addPool("master", 0, 1, defaults)
 	w.Limits.MaxUnavailable = new(intstr.FromInt(1))
