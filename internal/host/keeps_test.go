@@ -273,6 +273,17 @@ func TestAFileFromAConfigHasOnlyTheACLThatAPersonGivesIt(t *testing.T) {
 	equal(t, "what the next contents have", l.look(name).Xattrs, hers)
 }
 
+func TestARevertOverDriftInheritsNoACL(t *testing.T) {
+	const name = "/etc/team/new"
+	l := lived(t)
+	l.apply(files("a", name, "one"))
+	l.appendLine(name, "drift")
+	must(l.Apply(ctx, files("b", name, "two"), provisional()))(t)
+	must(l.Revert(ctx, Failure{}))(t)
+	equal(t, "the contents", l.read(name), "one")
+	equal(t, "what it inherits", l.look(name).Xattrs, map[string]string{})
+}
+
 func TestAFileWithoutAModeKeepsTheACLOfAPrivateOriginal(t *testing.T) {
 	const name = "/etc/secret.conf"
 	l := lived(t)

@@ -128,6 +128,9 @@ func (w *twins) personEdits(t *rapid.T) {
 		w.both(func(l *livedIn) { l.appendLine(at, mark) })
 		w.edited[at] = true
 	case what == "chmod" && whole:
+		if name == ping && w.managed.read(at) == w.managed.shipped[name] {
+			return // dpkg keeps no record of a program's mode, so the person would destroy the only one.
+		}
 		check(t, os.Chmod(w.managed.root+at, 0o666))
 	case what == "chmod" && w.bare.look(at).Kind != "" && (!named || f.KeepMode) && name != ping:
 		w.both(func(l *livedIn) { check(t, os.Chmod(l.root+at, 0o400)) })

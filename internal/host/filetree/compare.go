@@ -176,7 +176,9 @@ func (c *Comparison) displaceDrift(s *Step, old store.Item, seen observation) {
 		c.Displace(old.Path, s.Path, seen.Node, ReasonDrift)
 	}
 	if c.MayRepair(old.Path) && old.Role != store.HardLink && old.Type != disk.Absent && seen.Type != disk.Directory {
-		s.Back = old.Node
+		if s.Back = old.Node; old.Type == disk.File {
+			s.Back.Extended = old.Extended.ForOtherContents()
+		}
 	}
 }
 
