@@ -165,6 +165,26 @@ func TestLinesThatMeetThroughALinkMustAgree(t *testing.T) {
 	failsWith[*Refusal](t, err, "/etc/alias", umask.Path, "undo each other")
 }
 
+func TestALinkThatLeadsToAManagedFileIsNoStray(t *testing.T) {
+	m := newMachine(t)
+	m.mkdir("/data/sites")
+	m.link("/etc/app/more/sites", "/data/sites")
+	m.write("/etc/app/stray", "x")
+	wanted := files("one", "/etc/app/more/sites/ours", "ours")
+	wanted.Exclusive = paths("/etc/app")
+	m.apply(wanted)
+	equal(t, "the folder", must(m.disk.ReadDir("/etc/app"))(t), []string{"more"})
+	equal(t, "the file", m.read("/data/sites/ours"), "ours")
+	equal(t, "drift", m.drift(), nil)
+
+	// Only the host knows that these two paths meet.
+	m.link("/etc/alias", "app")
+	wanted = files("two", "/etc/alias/more/sites/ours", "ours")
+	wanted.Absent = paths("/etc/app/more/sites")
+	_, err := m.Apply(ctx, wanted, standalone())
+	failsWith[*Refusal](t, err, "/etc/app/more/sites", "is to be absent")
+}
+
 func TestAnExclusiveFolderSparesTheWayInAndWhatIsExempt(t *testing.T) {
 	m := newMachine(t)
 	m.write("/etc/netplan/50-cloud-init.yaml", "x")

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -42,6 +43,9 @@ func randomConfig(t *rapid.T) *desired.Config {
 		switch pick("file", "file", "append", "directory", "link", "hard") {
 		case "append":
 			f.OnOriginal, f.Append, f.Contents = true, f.Contents, content.Content{}
+			if name != "/etc/file" { // One that nodetend has made keeps its first owner, unless another is named.
+				f.User.Name = cmp.Or(f.User.Name, "root")
+			}
 			fallthrough
 		case "file":
 			wanted.Files = append(wanted.Files, f)

@@ -28,7 +28,7 @@ type Layout struct {
 	future *disk.Resolver
 	// children lists the names in each directory that lead to a path which is or will be managed.
 	children map[string]map[string]bool
-	// cleared holds the absent paths, and as true the exclusive folders. needed is the directories that lead to what is wanted.
+	// cleared holds the absent paths, and as true the exclusive folders. needed is the directories and links that lead to what is wanted.
 	cleared, needed map[string]bool
 	// uncleared lists those of the generation in place that cannot be cleared as things are.
 	uncleared []clearedRoot

@@ -38,13 +38,7 @@ func (l *Layout) locateCleared() (roots []clearedRoot) {
 	if len(l.Manifest.Cleared) == 0 {
 		return nil
 	}
-	var named []string
-	for resolved, item := range l.placed {
-		if item.Type != disk.Absent {
-			named = append(named, resolved)
-		}
-	}
-	l.needed, l.cleared = Above(slices.Values(named)), map[string]bool{}
+	l.needed, l.cleared = l.leadingToItems(), map[string]bool{}
 	before := map[store.Cleared]bool{}
 	for _, c := range l.records.Manifest.Cleared {
 		before[store.Cleared{Path: c.Path, Exclusive: c.Exclusive}] = true
@@ -68,6 +62,24 @@ func (l *Layout) locateCleared() (roots []clearedRoot) {
 		}
 	}
 	return roots
+}
+
+// leadingToItems is the directories above what is wanted, and the links in its paths as the config spells them.
+func (l *Layout) leadingToItems() map[string]bool {
+	var named []string
+	for resolved, item := range l.placed {
+		if item.Type == disk.Absent {
+			continue
+		}
+		if named = append(named, resolved); resolved == item.Path {
+			continue
+		}
+		for dir := range Ancestors(item.Path) {
+			at, _ := l.future.Resolve(dir) // The whole path has been resolved.
+			named = append(named, at+"/.")
+		}
+	}
+	return Above(slices.Values(named))
 }
 
 func (l *Layout) whyNotClear(root clearedRoot) string {
