@@ -185,6 +185,20 @@ func TestALinkThatLeadsToAManagedFileIsNoStray(t *testing.T) {
 	failsWith[*Refusal](t, err, "/etc/app/more/sites", "is to be absent")
 }
 
+func TestAnOriginalDoesNotComeBackThroughALinkThatIsDrift(t *testing.T) {
+	m := newMachine(t)
+	m.write("/etc/app/kept", "the host's")
+	m.mkdir("/data")
+	pristine := m.tree()
+	m.apply(&desired.Config{Name: "one", Absent: paths("/etc/app")})
+	m.apply(files("two", "/etc/app", "ours"))
+	m.link("/etc/app", "/data")
+	m.apply(files("two", "/etc/app", "ours"))
+	equal(t, "where the link led", len(must(m.disk.ReadDir("/data"))(t)), 0)
+	must(m.Release(ctx, standalone()))(t)
+	equal(t, "the host after release", m.tree(), pristine)
+}
+
 func TestAnExclusiveFolderSparesTheWayInAndWhatIsExempt(t *testing.T) {
 	m := newMachine(t)
 	m.write("/etc/netplan/50-cloud-init.yaml", "x")

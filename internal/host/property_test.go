@@ -127,7 +127,8 @@ func applyOrRefuse(t *rapid.T, m *machine, wanted *desired.Config, options Apply
 func TestAnySequenceOfConfigsConvergesAndCanBeTakenBack(t *testing.T) {
 	seeded(t, func(t *rapid.T) {
 		m := crowdedMachine(t)
-		pristine := m.tree()
+		// canGoBack is false for a config that fits only because of what an earlier one had removed.
+		pristine, canGoBack := m.tree(), false
 		for range 6 {
 			wanted, before, was := randomConfig(t), m.tree(), m.state()
 			if !applyOrRefuse(t, m, wanted, provisional()) {
@@ -136,20 +137,23 @@ func TestAnySequenceOfConfigsConvergesAndCanBeTakenBack(t *testing.T) {
 			equal(t, "writes of a second apply", m.writes(func() { m.apply(wanted) }), nil)
 			// Where a host ends up does not depend on where it has been.
 			direct := crowdedMachine(t)
-			if _, err := direct.Apply(ctx, wanted, standalone()); err == nil {
+			_, refused := direct.Apply(ctx, wanted, standalone())
+			if refused == nil {
 				equal(t, "the host, against one that got the config first", inEffect(m.tree()), inEffect(direct.tree()))
 			}
 			switch way := rapid.IntRange(0, 3).Draw(t, "way"); {
 			case m.state().Provisional == nil:
+				canGoBack = refused == nil
 			case way == 0:
 				must(m.Revert(ctx, Failure{}))(t)
 				equal(t, "the host after a revert", m.tree(), before)
 				equal(t, "drift after a revert", m.drift(), nil)
-			case way == 1 && !was.Fresh:
+			case way == 1 && canGoBack:
 				must(m.Rollback(ctx, was.Generation, standalone()))(t)
 				equal(t, "the host after a rollback", inEffect(m.tree()), inEffect(before))
 			default:
 				check(t, m.Confirm(ctx))
+				canGoBack = refused == nil
 			}
 		}
 		must(m.Release(ctx, standalone()))(t)

@@ -84,14 +84,14 @@ func (r *Records) Read(stored *store.Snapshot) error {
 	return r.Err
 }
 
-// replacedByLink reports whether a path leads elsewhere only because a managed directory above it has
-// drifted into a link. Repair puts that directory back, so the path stays where it was.
+// replacedByLink reports whether a path leads elsewhere only because a managed directory or file above it has
+// drifted into a link. Repair puts that back, so the path stays where it was.
 func (r *Records) replacedByLink(was, now string) bool {
 	if was == now {
 		return false
 	}
 	for dir := range Ancestors(was) {
-		if node, _ := r.Present.At(dir); node.Type == disk.Symlink && r.Current[dir].Role == store.Directory {
+		if node, _ := r.Present.At(dir); node.Type == disk.Symlink && (r.Current[dir].Role == store.Directory || r.Current[dir].Type == disk.File) {
 			return true
 		}
 	}
