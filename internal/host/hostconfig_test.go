@@ -199,6 +199,21 @@ func TestAnOriginalDoesNotComeBackThroughALinkThatIsDrift(t *testing.T) {
 	equal(t, "the host after release", m.tree(), pristine)
 }
 
+func TestAClearedPathIsJudgedByTheOriginalThatWouldComeBack(t *testing.T) {
+	m := newMachine(t)
+	m.write("/etc/app/menu", "the host's")
+	m.link("/etc/sites", "app")
+	m.apply(&desired.Config{Name: "one", Absent: paths("/etc/app", "/etc/sites")})
+	wanted := files("two", "/etc/sites/ours", "ours")
+	wanted.Absent = paths("/etc/sites")
+	_, err := m.Apply(ctx, wanted, standalone())
+	failsWith[*Refusal](t, err, "/etc/sites", "is to be absent")
+
+	m.apply(&desired.Config{Name: "three", Directories: []desired.Directory{{Node: desired.Node{Path: "/etc/app/menu"}, Mode: 0o755}}})
+	_, err = m.Apply(ctx, &desired.Config{Name: "four", Exclusive: paths("/etc/app/menu")}, standalone())
+	failsWith[*Refusal](t, err, "/etc/app/menu", "name a folder itself")
+}
+
 func TestAnExclusiveFolderSparesTheWayInAndWhatIsExempt(t *testing.T) {
 	m := newMachine(t)
 	m.write("/etc/netplan/50-cloud-init.yaml", "x")

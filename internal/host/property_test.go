@@ -16,6 +16,7 @@ import (
 	"github.com/nodetend/nodetend/internal/host/disk"
 	"github.com/nodetend/nodetend/internal/machineconfig/content"
 	"github.com/nodetend/nodetend/internal/machineconfig/desired"
+	"github.com/nodetend/nodetend/internal/machineconfig/hostpath"
 )
 
 // Few names, so that paths collide, nest, and lead through links.
@@ -77,6 +78,12 @@ func randomConfig(t *rapid.T) *desired.Config {
 			wanted.Exclusive = paths(name)
 		}
 	}
+	// No render has these at or beneath a link of its own.
+	linked := func(name string) bool {
+		return slices.ContainsFunc(wanted.Links, func(l desired.Link) bool { return hostpath.Within(name, l.Path) })
+	}
+	wanted.Lines = slices.DeleteFunc(wanted.Lines, func(l desired.Line) bool { return linked(l.Path) })
+	wanted.Exclusive = slices.DeleteFunc(wanted.Exclusive, func(p desired.Path) bool { return linked(p.Path) })
 	if rapid.Bool().Draw(t, "user") {
 		wanted.Users = []desired.User{{
 			Name: "alice", SSHKeys: strings.Fields(pick("", "k1", "k1 k2")), Shell: pick("", "/bin/zsh"),

@@ -50,7 +50,7 @@ func (l *Layout) locateCleared() (roots []clearedRoot) {
 			l.cannotClear(root, err.Error())
 		} else if why := l.whyNotClear(root); why != "" {
 			// What the config itself has changed there is no drift.
-			root.isNew = root.isNew || l.changesWithin(root.resolved)
+			root.isNew = root.isNew || l.changesWithin(root)
 			l.cannotClear(root, why)
 		} else {
 			roots = append(roots, root)
@@ -87,6 +87,8 @@ func (l *Layout) whyNotClear(root clearedRoot) string {
 	item, named := l.placed[root.resolved]
 	if original := l.records.owned[root.resolved]; original.Made && !named {
 		node = disk.Node{} // It held only nodetend's parts, and goes with them.
+	} else if original.Type != disk.Absent && !named && l.records.Current[original.Path].Role == store.Directory {
+		node = original.Node // It comes back in the place of a directory that leaves the config.
 	}
 	switch {
 	case hostconfig.Vital(root.resolved) || hostpath.Within(l.Store.Dir, root.resolved) || hostpath.Within(root.resolved, l.Store.Dir):
@@ -102,9 +104,9 @@ func (l *Layout) whyNotClear(root clearedRoot) string {
 	return ""
 }
 
-func (l *Layout) changesWithin(dir string) bool {
+func (l *Layout) changesWithin(root clearedRoot) bool {
 	for resolved, item := range l.placed {
-		if hostpath.Within(resolved, dir) && !l.records.unchanged(item) {
+		if (hostpath.Within(resolved, root.resolved) || hostpath.Within(item.Path, root.Path)) && !l.records.unchanged(item) {
 			return true
 		}
 	}
