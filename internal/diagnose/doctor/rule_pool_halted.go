@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"fmt"
+	"regexp"
 
 	"github.com/nodetend/nodetend/internal/rollout"
 )
@@ -15,6 +16,8 @@ last good config. Nothing on the node needs repair.
 Correct the MachineConfig: a new rendered config ends the halt by itself. If the cause lay outside the config,
 'nodetend resume' tries the same one again.`,
 }
+
+var gateWithoutProgram = regexp.MustCompile(`command gate ("[^"]*"): (exec: .*not found|fork/exec .*no such file)`)
 
 func checkPoolHalted(c *Cluster) (findings []*Finding) {
 	for i := range c.Pools {
@@ -34,6 +37,13 @@ func checkPoolHalted(c *Cluster) (findings []*Finding) {
 		changed := c.showUpdate(f, u)
 		if len(suspects) == 0 {
 			suspects = c.tiedBy(f, u, failure{said: condition.Message, symptom: s})
+		}
+		if gate := gateWithoutProgram.FindStringSubmatch(condition.Message); gate != nil && len(suspects) == 0 {
+			f.advise("The node has no such program, so that gate cannot pass. Correct the command of gate %s in spec.gates.commands "+
+				"of the pool's PoolPolicy, or install the program. Then try the same config again:", gate[1])
+			f.run(c.nodetend("resume", pool.Name)...)
+			findings = append(findings, f)
+			continue
 		}
 		if len(suspects) == 0 && len(changed) > 0 && (s == nil || s.vague || s.inConfig) {
 			f.addEvidence("The nodes that took this update failed, and no error points elsewhere.")
