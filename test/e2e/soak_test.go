@@ -202,26 +202,32 @@ func (s *soak) fillDisk() {
 	complaints := func() int {
 		return strings.Count(n.agent.output(), "space") + strings.Count(n.agent.output(), "make room")
 	}
-	testcluster.Eventually(s.t, "no installation is open", func() error {
-		s.roll.runInstances()
-		if n.machine.RunsPackageManager() {
-			return errors.New("one runs on " + n.name)
-		}
-		_, err := wholeVersion(n)
-		return err
-	})
 	before, filler := complaints(), n.path("/filler")
-	if err := os.WriteFile(filler, make([]byte, soakDiskBytes), 0o600); !errors.Is(err, syscall.ENOSPC) {
-		s.t.Fatalf("the disk is not full: %v", err)
-	}
-	s.nextVersion()
-	testcluster.Eventually(s.t, "the agent meets the full disk", func() error {
-		s.roll.runInstances()
-		if complaints() == before {
-			return s.standing()
+	// The end of the update before may free enough for the next one. The disk is then filled again.
+	for tries := 0; complaints() == before; tries++ {
+		if tries == 5 {
+			s.t.Fatal("the agent never meets the full disk")
 		}
-		return nil
-	})
+		testcluster.Eventually(s.t, "no installation is open", func() error {
+			s.roll.runInstances()
+			if n.machine.RunsPackageManager() {
+				return errors.New("one runs on " + n.name)
+			}
+			_, err := wholeVersion(n)
+			return err
+		})
+		if err := os.WriteFile(filler, make([]byte, soakDiskBytes), 0o600); !errors.Is(err, syscall.ENOSPC) {
+			s.t.Fatalf("the disk is not full: %v", err)
+		}
+		s.nextVersion()
+		testcluster.Eventually(s.t, "the agent meets the full disk, or has found room", func() error {
+			s.roll.runInstances()
+			if complaints() == before && n.read(twinA) != twinContents(s.version) {
+				return s.standing()
+			}
+			return nil
+		})
+	}
 	n.machine.StopAgent()
 	s.checkWhole(n)
 	must(s.t, os.Remove(filler))
