@@ -87,6 +87,16 @@ func TestDesiredConfigDeletedInMidRollout(t *testing.T) {
 	lose(t, p.nodes[0].annotations().Desired)
 	p.nodes[0].agent.start()
 	release()
+	// The agent's restart may call the drain off in mid-eviction. That leaves the pod terminating, for a kubelet to remove.
+	pod := client.ObjectKey{Namespace: podNamespace, Name: "web-" + p.nodes[0].name}
+	testcluster.Eventually(t, "the pod is evicted", func() error {
+		var found corev1.Pod
+		if err := cluster.Client.Get(t.Context(), pod, &found); err != nil || found.DeletionTimestamp != nil {
+			return client.IgnoreNotFound(err)
+		}
+		return fmt.Errorf("%s still runs", pod)
+	})
+	remove(t, &corev1.Pod{}, pod.Namespace, pod.Name)
 	p.awaitUpdated()
 	p.wantFile(unlisted, "on")
 }
