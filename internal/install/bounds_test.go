@@ -249,6 +249,9 @@ func TestWhatTheFirstReleaseAdmittedCanBeReadEditedAndDeleted(t *testing.T) {
 		if patch(t, typed, `{"spec":`+s.cure+`}`); protocol.Undecodable(typed) != "" {
 			t.Errorf("after its cure: %s", protocol.Undecodable(typed))
 		}
+		if s.object.GetKind() == "MachineConfigPool" {
+			patch(t, typed, `{"spec":{"paused":false}}`) // A paused pool with nodes cannot be deleted.
+		}
 		must(t, cluster.Client.Delete(t.Context(), typed))
 	}
 }
