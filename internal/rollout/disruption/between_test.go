@@ -73,3 +73,24 @@ func TestNilIsTheEmptyConfig(t *testing.T) {
 		t.Errorf("got %+v", changes)
 	}
 }
+
+func TestAFileThatStaysTheHostsIsNotSaidToComeOrGoWhole(t *testing.T) {
+	const path = "/etc/ssh/sshd_config"
+	lines := []desired.Line{{Path: path, Text: "PermitRootLogin no"}}
+	bare := desired.File{Node: desired.Node{Path: path}, Mode: 0o600, OnOriginal: true}
+	appended := bare
+	appended.Append = content.Of([]byte("UseDNS no\n"))
+	for want, config := range map[string]*desired.Config{
+		"only the config's lines":                       {Lines: lines},
+		"only the mode and owner":                       {Files: []desired.File{bare}},
+		"only the appended text":                        {Files: []desired.File{appended}},
+		"only the appended text and the config's lines": {Files: []desired.File{appended}, Lines: lines},
+		"": {Files: []desired.File{file(path, "whole")}},
+	} {
+		for op, changes := range map[Op][]Change{Add: Between(nil, config), Remove: Between(config, nil)} {
+			if len(changes) != 1 || changes[0].Op != op || changes[0].Detail != want {
+				t.Errorf("got %+v, want %s with %q", changes, op, want)
+			}
+		}
+	}
+}

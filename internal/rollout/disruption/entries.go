@@ -23,10 +23,15 @@ type wanted struct {
 	contents content.Content
 	// removes marks a path that the config clears, in place of putting something there.
 	removes bool
+	// share names what the config has in a file that is otherwise the host's.
+	share string
 }
 
 // entries turns configs into paths. No host is at hand, so an owner's name gets a number that stands for it in both configs.
 type entries struct{ ids map[string]int }
+
+// onlyAttributes is the share of a file that gets neither contents, a fragment nor lines.
+const onlyAttributes = "the mode and owner"
 
 // hostsMode marks a mode that counts only where the host has none.
 const hostsMode = 1 << 12
@@ -44,7 +49,10 @@ func (e entries) of(config *desired.Config) map[string]wanted {
 		// Bytes that cannot be read are no file, which a policy takes for the worst.
 		file.contents, _ = f.Whole()
 		if file.Sum = file.contents.Sum; f.OnOriginal {
-			file.Sum += " appended"
+			file.Sum, file.share = file.Sum+" appended", onlyAttributes
+			if f.Append.Size > 0 || len(f.Parts) > 0 {
+				file.share = "the " + fragment
+			}
 		}
 		paths[f.Path] = file
 	}
@@ -68,12 +76,19 @@ func (e entries) of(config *desired.Config) map[string]wanted {
 	for _, l := range config.Lines {
 		lines[l.Path] = fmt.Appendf(lines[l.Path], "%q %q %t\n", l.Match, l.Text, l.Absent)
 		if _, given := paths[l.Path]; !given {
-			paths[l.Path] = e.node(File, diff.File, desired.Node{Origin: l.Origin}, 0o644, true)
+			file := e.node(File, diff.File, desired.Node{Origin: l.Origin}, 0o644, true)
+			file.share = onlyAttributes
+			paths[l.Path] = file
 		}
 	}
 	for name, rules := range lines {
 		file := paths[name]
 		file.Sum += string(rules)
+		if file.share == "the "+fragment {
+			file.share += " and the config's lines"
+		} else if file.share != "" {
+			file.share = "the config's lines"
+		}
 		paths[name] = file
 	}
 	for _, a := range config.Absent {
@@ -126,6 +141,8 @@ func comparePaths(before, after *desired.Config) (changes []Change) {
 			c.Detail = "if the host has it"
 		case was.removes && is.Type == diff.Absent:
 			c.Detail = "the original comes back"
+		case was.share != "" || is.share != "":
+			c.Detail = "only " + cmp.Or(was.share, is.share)
 		}
 		changes = append(changes, c)
 	}
