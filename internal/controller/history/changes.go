@@ -85,9 +85,9 @@ func (r *recorder) config(ctx context.Context, name string) (*mcfgv1.MachineConf
 
 // changedObjects compares what two configs were rendered from. Where either does not say, it names the origins of the changes.
 func changedObjects(from, to *mcfgv1.MachineConfig, changes []disruption.Change) (objects []history.Object) {
-	before, after, ops := applied.Sources{}, applied.RecordedSources(to), map[applied.Ref]disruption.Op{}
+	before, after, ops := applied.Sources{}, protocol.RecordedSources[applied.Ref](to), map[applied.Ref]disruption.Op{}
 	if from != nil {
-		before = applied.RecordedSources(from)
+		before = protocol.RecordedSources[applied.Ref](from)
 	}
 	if before == nil || after == nil {
 		before, after = nil, nil

@@ -13,6 +13,7 @@ import (
 	"github.com/nodetend/nodetend/internal/machineconfig/kubeletconfig"
 	"github.com/nodetend/nodetend/internal/machineconfig/render"
 	"github.com/nodetend/nodetend/internal/rollout"
+	"github.com/nodetend/nodetend/internal/rollout/protocol"
 )
 
 // Cluster is all that the answer rests on.
@@ -120,7 +121,7 @@ func (v *View) latest(p *pool) *rendering {
 func (v *View) sourcesOf(config string) Sources {
 	sources, read := v.recorded[config]
 	if mc := v.configs[config]; !read && mc != nil {
-		sources = RecordedSources(mc)
+		sources = protocol.RecordedSources[Ref](mc)
 		v.recorded[config] = sources
 	}
 	return sources

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodetend/nodetend/internal/machineconfig/filesource"
 	"github.com/nodetend/nodetend/internal/machineconfig/kubeletconfig"
@@ -96,12 +95,4 @@ func (s Sources) Annotation() string {
 		return ""
 	}
 	return string(text)
-}
-
-// RecordedSources gives what a rendered config was made from, or nil where that is unknown.
-func RecordedSources(rendered metav1.Object) (s Sources) {
-	if json.Unmarshal([]byte(rendered.GetAnnotations()[protocol.SourcesKey]), &s) != nil {
-		return nil
-	}
-	return s
 }

@@ -1,7 +1,6 @@
 package hold
 
 import (
-	"encoding/json"
 	"slices"
 	"strings"
 
@@ -39,11 +38,11 @@ func (in Input) misaimed(pruned []string) (fields Names) {
 	}
 	target := in.Pool.Spec.Configuration.Name
 	i := slices.IndexFunc(in.Configs, func(mc *mcfgv1.MachineConfig) bool { return mc.Name == target })
-	// Objects of one kind share a MachineConfig, so only the target's record tells which went into it.
-	var sources map[string]string
-	if len(in.Unaimed) == 0 || i < 0 || in.Next.Name == target || json.Unmarshal([]byte(in.Configs[i].Annotations[protocol.SourcesKey]), &sources) != nil {
+	if len(in.Unaimed) == 0 || i < 0 || in.Next.Name == target {
 		return fields
 	}
+	// Objects of one kind share a MachineConfig, so only the target's record tells which went into it.
+	sources := protocol.RecordedSources[string](in.Configs[i])
 	for _, object := range in.Unaimed {
 		if sources[object] != "" {
 			fields.add("spec.machineConfigPoolSelector of " + strings.Replace(object, "/", " ", 1))
