@@ -122,6 +122,19 @@ func TestADeletedDirectoryComesBackNoMoreOpen(t *testing.T) {
 	equal(t, "the directories", []inode{l.look("/etc/ssl/private"), l.look("/var/lib/etcd")}, before)
 }
 
+func TestAPrivateFileThatNodetendMadeIsNotOpenedOnWhatOthersWrote(t *testing.T) {
+	const name = "/etc/tokens"
+	l := lived(t)
+	private := fragmentOf(name, "ours\n")
+	private.Mode, private.KeepMode = 0o600, false
+	l.apply(entries("private", private))
+	l.appendLine(name, "theirs")
+	l.apply(entries("no-mode", fragmentOf(name, "ours\n")))
+	equal(t, "the mode once the config names none", l.look(name).Mode, 0o600)
+	l.release()
+	equal(t, "the mode after release", l.look(name).Mode, 0o600)
+}
+
 func TestOriginalsComeBackWithAllTheirAttributes(t *testing.T) {
 	l := lived(t)
 	before := l.all()
